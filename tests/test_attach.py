@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from running import PYTHON, WHYSLOWER, finish, run, start, wait_until, watch, write
 
-from whyslower.cli.options import seconds_in
+from whyslower.cli.wishes import seconds_in
 from whyslower.errors import InputError
 from whyslower.logs.followed import read_followed
 

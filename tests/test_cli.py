@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import random
 import re
 
 import pytest
@@ -16,7 +17,8 @@ from running import (
 
 import whyslower
 from whyslower.causes import CAUSES
-from whyslower.cli.app import app
+from whyslower.cli.app import app, dispatch
+from whyslower.cli.running import plain_request
 
 
 class TestHelp:
@@ -36,8 +38,28 @@ class TestHelp:
     def test_with_no_command_there_are_examples_too(self, tmp_path):
         assert re.search(r"Examples:\n +whyslower run ", cli(tmp_path).stdout)
 
-    def test_the_launch_does_not_wait_for_numpy(self, tmp_path):
-        assert run(tmp_path, PYTHON, "-c", "import sys, whyslower.cli; sys.exit('numpy' in sys.modules)").status == 0
+
+class TestQuickLaunch:
+    def test_the_launch_waits_for_neither_numpy_nor_typer(self, tmp_path):
+        write(tmp_path / "train.py", "import sys; print('launched', file=sys.stderr)")
+        ran = run(tmp_path, PYTHON, "-X", "importtime", "-m", "whyslower", "run", "--json", "r.json", "train.py")
+        loaded = set(re.findall(r"\| +(\w+)$", ran.stderr.partition("launched")[0], re.MULTILINE))
+        assert ran.status == 0 and "psutil" in loaded and not loaded & {"numpy", "typer"}
+
+    def test_what_is_read_without_typer_is_read_as_typer_would(self, monkeypatch):
+        requests = []
+        monkeypatch.setattr("whyslower.cli.run.run_program", requests.append)
+        options = [name for option in typer.main.get_command(app).commands["run"].params for name in option.opts]
+        pieces = [*options, "--", "-m", "-mtrain", "-", "", "train.py", "a b", "~/x", "slowing", "--json=x", "--jsno"]
+        pieces = [[piece] for piece in pieces] + [[option, value] for option in options for value in ("a", "b/")]
+        rng, with_options = random.Random(0), 0
+        for _ in range(300):
+            words = [word for piece in rng.choices(pieces, k=rng.randrange(5)) for word in piece]
+            if request := plain_request(words):
+                dispatch(["run", *words])
+                assert requests.pop() == request, words
+                with_options += request.program != words
+        assert with_options > 30
 
 
 class TestRefusals:

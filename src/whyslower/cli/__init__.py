@@ -1,5 +1,5 @@
 """The command line: parses arguments and prints. It decides nothing."""
 
-from whyslower.cli.app import main
+from whyslower.cli.start import main
 
 __all__ = ["main"]

@@ -1,9 +1,8 @@
-"""Puts the commands together, and turns every error of the user's into one sentence."""
+"""Puts the commands together."""
 
 from __future__ import annotations
 
-import sys
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any
 
 import typer
 
@@ -50,20 +49,14 @@ def _whyslower(
         raise typer.Exit
 
 
-def main() -> NoReturn:
+def dispatch(words: list[str]) -> int | None:
+    """Runs the command that `words` name, and returns its status."""
     try:
         # Given no arguments, Typer would expand the program's wildcards on Windows.
-        status = typer.main.get_command(app).main(sys.argv[1:], prog_name="whyslower", standalone_mode=False)
-    except InputError as error:
-        _refuse(str(error))
+        status: int | None = typer.main.get_command(app).main(words, prog_name="whyslower", standalone_mode=False)
     except _UsageError as error:
         message = " ".join(error.format_message().split())
-        _refuse(message[:1].lower() + message[1:] + ("" if message.endswith((".", "?")) else "."))
+        raise InputError(message[:1].lower() + message[1:] + ("" if message.endswith((".", "?")) else ".")) from None
     except typer.Abort:
-        status = 130
-    sys.exit(status)
-
-
-def _refuse(sentence: str) -> NoReturn:
-    console.say(sentence)
-    sys.exit(2)
+        return 130
+    return status

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from whyslower.cli import console, options, output
-from whyslower.live import watch_job
+from whyslower.cli.wishes import seconds_in, wishes_from
+from whyslower.live.run import watch_job
 
 if TYPE_CHECKING:
     from whyslower.findings import Report
@@ -38,8 +39,8 @@ def attach(
       whyslower attach 4711
       whyslower attach 4711 --for 10m --log runs/train.log
     """
-    seconds = options.seconds_in(duration, "--for")
-    wishes = options.wishes(stall_after, log, pattern, log_exists=True)
+    seconds = seconds_in(duration, "--for")
+    wishes = wishes_from(stall_after, log, pattern, log_exists=True)
     files = output.Files(json_file, html_file, markdown_file)
     files.check(log)
 

@@ -9,8 +9,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TextIO
 
-import typer
-
 from whyslower.errors import InputError
 from whyslower.live.voice import Voice
 
@@ -58,6 +56,8 @@ def reading(size: int) -> Iterator[Callable[[int], object]]:
     if size < _WORTH_A_BAR or not is_terminal(sys.stderr):
         yield lambda count: None
         return
+    import typer
+
     with typer.progressbar(length=size, label="whyslower: reading", file=sys.stderr, update_min_steps=2**20) as bar:
         yield bar.update
 

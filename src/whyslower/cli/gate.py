@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING
 
 from whyslower.cli import console
 from whyslower.errors import InputError
@@ -16,28 +14,13 @@ if TYPE_CHECKING:
     from whyslower.findings import Report
 
 STATUS = 3
-_CONDITIONS = ("slowing", "problem", "stalled")
-
-
-def _complete(incomplete: str) -> list[str]:
-    *chosen, _ = incomplete.split(",")
-    return [",".join([*chosen, condition]) for condition in _CONDITIONS if condition not in chosen]
-
-
-FailOn = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="WHAT",
-        help="End with status 3 on any of slowing,problem,stalled. The machine's noise never counts.",
-        autocompletion=_complete,
-    ),
-]
+CONDITIONS = ("slowing", "problem", "stalled")
 
 
 def conditions_in(texts: list[str] | None) -> frozenset[str]:
     words = [word.strip().lower() for text in texts or () for word in text.split(",")]
     for word in words:
-        if word not in _CONDITIONS:
+        if word not in CONDITIONS:
             raise InputError(f"--fail-on takes slowing, problem or stalled, with commas between them, not {word!r}.")
     return frozenset(words)
 

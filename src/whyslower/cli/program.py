@@ -11,6 +11,10 @@ from whyslower.errors import InputError
 _SCRIPT_SUFFIXES = (".py", ".pyw", ".pyc", ".pyz")
 
 
+def begins_program(word: str) -> bool:
+    return word == "--" or word.startswith("-m") or not word.startswith("-")
+
+
 def command_for(words: list[str]) -> list[str]:
     """`words` begins with a script, with -m, with `--`, or with a command."""
     if words in ([], ["--"]):

@@ -33,7 +33,7 @@ def report(
     markdown_file: options.MarkdownFile = None,
     patch: Annotated[bool, typer.Option("--patch", help="Print only the fix, as a diff for `git apply`.")] = False,
     follow: Annotated[bool, typer.Option("--follow", help="Show a live view until the run ends.")] = False,
-    fail_on: gate.FailOn = None,
+    fail_on: options.FailOn = None,
     pattern: options.Pattern = None,
 ) -> None:
     """Report on a watched run, or on logs that you already have.

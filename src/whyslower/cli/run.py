@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-import sys
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand, TyperOption
 
-from whyslower.cli import console, gate, options, output
-from whyslower.cli.program import command_for
+from whyslower.cli import options
+from whyslower.cli.program import begins_program
+from whyslower.cli.running import Request, run_program
 from whyslower.errors import InputError
-from whyslower.live import end_like, watch_command
-
-if TYPE_CHECKING:
-    from whyslower.findings import Report
 
 
 class RunCommand(TyperCommand):
@@ -25,7 +20,7 @@ class RunCommand(TyperCommand):
         known = [param for param in self.params if isinstance(param, TyperOption)]
         take_value = {name for option in known if not option.is_flag for name in option.opts}
         start = 0
-        while start < len(args) and not _begins_program(args[start]):
+        while start < len(args) and not begins_program(args[start]):
             if args[start] in take_value:
                 if args[start + 1 : start + 2] in ([], ["--"], ["-m"]):
                     if ctx.resilient_parsing:  # the shell is completing the value
@@ -40,10 +35,6 @@ class RunCommand(TyperCommand):
         return [] if ctx.params.get("program") else super().shell_complete(ctx, incomplete)
 
 
-def _begins_program(word: str) -> bool:
-    return word == "--" or word.startswith("-m") or not word.startswith("-")
-
-
 def run(
     program: Annotated[
         list[str] | None,
@@ -52,7 +43,7 @@ def run(
     json_file: options.JsonFile = None,
     html_file: options.HtmlFile = None,
     markdown_file: options.MarkdownFile = None,
-    fail_on: gate.FailOn = None,
+    fail_on: options.FailOn = None,
     quiet: Annotated[bool, typer.Option("--quiet", help="Give no early warnings. A stall is still announced.")] = False,
     out: options.Out = None,
     stall_after: options.StallAfter = None,
@@ -72,21 +63,5 @@ def run(
       whyslower run -- torchrun --nproc-per-node 2 train.py
       whyslower run -- octave train.m > train.log
     """
-    wishes = options.wishes(stall_after, log, pattern, log_exists=False)
-    files = output.Files(json_file, html_file, markdown_file)
-    if files.printed:
-        raise InputError(f"under `run` standard output belongs to the program, so {files.printed} needs a file name.")
-    files.check(log)
-    conditions = gate.conditions_in(fail_on)
-    command = command_for(program or [])
-    fails = False
-
-    def present(report: Report, record: Path) -> None:
-        nonlocal fails
-        # The blank line also ends a progress bar that the program left open.
-        console.show_aside("\n" + output.text_for(sys.stderr, report))
-        fails = gate.fails(report, [record], conditions)
-        files.write(report)
-
-    status = watch_command(command, out, wishes, warn=None if quiet else console.voice().warn, present=present)
-    end_like(status or (gate.STATUS if fails else 0))
+    files = json_file, html_file, markdown_file
+    run_program(Request(program or [], *files, fail_on, quiet, out, stall_after, log, pattern))

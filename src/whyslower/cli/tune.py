@@ -10,8 +10,9 @@ from typing import Annotated
 import typer
 
 from whyslower import wording
-from whyslower.cli import asking, console, options, outcome
+from whyslower.cli import asking, console, outcome
 from whyslower.cli.program import command_for
+from whyslower.cli.wishes import seconds_in
 from whyslower.errors import InputError
 from whyslower.experiments.tuning.grid import Grid, is_size
 
@@ -72,7 +73,7 @@ def tune(
     settings = [replace(one, command=tuple(command_for(list(one.command)))) for one in grid.settings()]
     limit = None if memory is None else _bytes_in(memory)
     sizes = () if predict is None else _sizes_in(predict, grid)
-    seconds = None if timeout is None else options.seconds_in(timeout, "--timeout")
+    seconds = None if timeout is None else seconds_in(timeout, "--timeout")
     if steps and metric is not None:
         raise InputError("--metric runs the program to its end, so shorten it with its own options, not --steps.")
     outcome.check(json_file)

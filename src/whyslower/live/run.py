@@ -13,7 +13,6 @@ from whyslower import wording
 from whyslower.errors import InputError
 from whyslower.live.job import reports_for_job
 from whyslower.live.lookout import Lookout
-from whyslower.monitor.attach import attach, find_job
 from whyslower.monitor.launch import launch
 from whyslower.monitor.wishes import Wishes
 from whyslower.record.folder import create_record
@@ -42,6 +41,8 @@ def watch_command(
 
 def watch_job(pid: int, seconds: float, out: Path | None, wishes: Wishes, *, present: Present) -> None:
     """Watch a process that is already running, and `present` its report."""
+    from whyslower.monitor.attach import attach, find_job
+
     command, folder = find_job(pid)
     record = create_record(out, command, folder) if out else record_somewhere(None, command, wishes.say, folder)
     wishes.say(f"watching process {pid} for {wording.duration(seconds)}; Ctrl-C gives the report sooner.")
