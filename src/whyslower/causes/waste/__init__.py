@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from whyslower.analysis.loading import describe_loading
 from whyslower.analysis.spending import Spending
+from whyslower.analysis.tf_data import describe_pipeline
 from whyslower.causes.waste import (
     autotune_churn,
     cache_flush,
@@ -14,19 +16,34 @@ from whyslower.causes.waste import (
 )
 from whyslower.findings import Finding
 
-# In each group, the first that applies accounts for the time.
-_RULES = [
-    [(thread_oversubscription.CAUSE, thread_oversubscription.find)],
-    [(repeated_input.CAUSE, repeated_input.find), (input_bound.CAUSE, input_bound.find)],
-    [(frozen_recompute.CAUSE, frozen_recompute.find)],
-    [(cache_flush.CAUSE, cache_flush.find)],
-    [(transfer_bound.CAUSE, transfer_bound.find)],
-    [(autotune_churn.CAUSE, autotune_churn.find)],
+CAUSES = [
+    thread_oversubscription.CAUSE,
+    repeated_input.CAUSE,
+    input_bound.CAUSE,
+    frozen_recompute.CAUSE,
+    cache_flush.CAUSE,
+    transfer_bound.CAUSE,
+    autotune_churn.CAUSE,
 ]
-CAUSES = [cause for group in _RULES for cause, _ in group]
+
+
+def _in_the_input(spending: Spending) -> Finding | None:
+    """One wait for data is told once, by the more specific cause."""
+    pipeline, loading = describe_pipeline(spending), describe_loading(spending)
+    return repeated_input.find(spending, pipeline, loading) or input_bound.find(spending, pipeline, loading)
+
+
+_RULES = [
+    thread_oversubscription.find,
+    _in_the_input,
+    frozen_recompute.find,
+    cache_flush.find,
+    transfer_bound.find,
+    autotune_churn.find,
+]
 
 
 def find_waste(spending: Spending) -> list[Finding]:
     """The largest first, but crowded cores slow everything else down, so they lead."""
-    found = filter(None, (next(filter(None, (find(spending) for _, find in group)), None) for group in _RULES))
+    found = filter(None, (find(spending) for find in _RULES))
     return sorted(found, key=lambda f: (f.cause != thread_oversubscription.CAUSE.id, -(f.share_at_stake or 0)))

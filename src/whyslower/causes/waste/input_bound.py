@@ -3,10 +3,10 @@ from __future__ import annotations
 import ast
 
 from whyslower import patches, wording
-from whyslower.analysis.loading import Loading, describe_loading, own_work
+from whyslower.analysis.loading import Loading, own_work
 from whyslower.analysis.program import Program, Statement, called_name, place_of
 from whyslower.analysis.spending import Call, Spending, costliest_lines
-from whyslower.analysis.tf_data import Pipeline, describe_pipeline, written_at
+from whyslower.analysis.tf_data import Pipeline, written_at
 from whyslower.causes.claims import at, edit, keep
 from whyslower.causes.waste.stakes import matters, waste
 from whyslower.findings import Cause, Finding, Fix
@@ -26,8 +26,7 @@ _MIN_SHARE, _MIN_SHARE_IN_LIBRARY = 0.15, 0.4
 _MOST_WORKERS = 8
 
 
-def find(spending: Spending) -> Finding | None:
-    pipeline, loading = describe_pipeline(spending), describe_loading(spending)
+def find(spending: Spending, pipeline: Pipeline | None, loading: Loading | None) -> Finding | None:
     if pipeline and matters(spending, pipeline.share, _MIN_SHARE) and (found := _in_tf_data(spending, pipeline)):
         return found
     return _in_python(spending, loading) if loading else None

@@ -4,11 +4,11 @@ import ast
 import re
 
 from whyslower import patches, wording
-from whyslower.analysis.loading import Loading, describe_loading, is_fetching, reads_files
+from whyslower.analysis.loading import Loading, is_fetching, reads_files
 from whyslower.analysis.names import targets_of
 from whyslower.analysis.program import Program, Statement, called_name
 from whyslower.analysis.spending import Spending, costliest_lines
-from whyslower.analysis.tf_data import Pipeline, describe_pipeline, written_at
+from whyslower.analysis.tf_data import Pipeline, written_at
 from whyslower.causes.claims import at, edit, keep
 from whyslower.causes.waste.stakes import matters, waste
 from whyslower.findings import Cause, Finding, Fix
@@ -30,8 +30,7 @@ _READS = re.compile(r"open|load\w*|read\w*|imread|genfromtxt|fromfile")
 _WRITES = re.compile(r"save\w*|dump|to_\w+|write\w*|imwrite")
 
 
-def find(spending: Spending) -> Finding | None:
-    pipeline, loading = describe_pipeline(spending), describe_loading(spending)
+def find(spending: Spending, pipeline: Pipeline | None, loading: Loading | None) -> Finding | None:
     found = _uncached(spending, pipeline) if pipeline and spending.turns else None
     return found or (_read_again(spending, loading) if loading else None)
 
