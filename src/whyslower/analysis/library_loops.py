@@ -12,8 +12,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from whyslower.analysis.counter_sources import LIBRARY_SOURCES
 from whyslower.analysis.phases import CALLBACKS, CHECKPOINTS, COMPILING, DATA, VALIDATION, phase_of, phase_of_call
-from whyslower.analysis.stages import LIBRARY_SOURCES, is_reliable
+from whyslower.analysis.stages import is_reliable
 from whyslower.timeline import Counter, LibraryCall, Loop, Place, Stack, Timeline
 
 _BETWEEN_EPOCHS = re.compile(r"_?on_(train_)?(epoch_)?(begin|start|end)|on_run_(start|end)|_finalize_training")

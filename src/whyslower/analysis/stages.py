@@ -6,13 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from whyslower.analysis.counter_sources import LIBRARY_SOURCES, LOOP_SOURCES
+from whyslower.analysis.counter_sources import STEP_SOURCES as STEP_SOURCES
 from whyslower.timeline import Counter, Mask, Timeline
 
-# The first of these that a stage has counts its steps.
-STEP_SOURCES = ("explicit", "framework step", "optimizer")
-LIBRARY_SOURCES = ("framework step", "framework epoch", "framework fit", "trial", "library turn", "library loop")
-# The first that is reliable counts a loop. A bar reports in bursts, so it comes after the exact ones.
-_LOOP_SOURCES = ("loader", "index", "jump", "tqdm", "compiled call", "target")
 _LOOKS_PER_GAP = 4
 _MIN_STAGE_SHARE = 0.25
 _MIN_STAGE_SECONDS, _MIN_LOOPLESS_SECONDS = 0.2, 2.0
@@ -103,12 +100,12 @@ def _loop_counter(timeline: Timeline, loop: int | None, counters: list[Counter])
     if loop is not None and timeline.loops[loop].in_library:
         own = [c for c in counters if c.loop == loop and c.source in LIBRARY_SOURCES]
         return min(own, key=lambda counter: LIBRARY_SOURCES.index(counter.source), default=None)
-    own = [c for c in counters if c.loop == loop and c.source in _LOOP_SOURCES and is_reliable(c)]
+    own = [c for c in counters if c.loop == loop and c.source in LOOP_SOURCES and is_reliable(c)]
     # A loader that is read in the loop's body, or by a library, need not turn with the loop.
     exact = [c for c in own if c.source in ("index", "jump")]
     if exact:
         own = [c for c in own if c.source != "loader" or abs(c.turns.sum() / exact[0].turns.sum() - 1) < 0.05]
-    own.sort(key=lambda counter: (_LOOP_SOURCES.index(counter.source), -counter.turns.sum()))
+    own.sort(key=lambda counter: (LOOP_SOURCES.index(counter.source), -counter.turns.sum()))
     passes = [c for c in counters if c.source == "loader pass" and _loop_counted(timeline, c) == loop]
     passes += [c for c in counters if c.source == "framework fit" and c.loop == loop]
     return next(iter(own + [c for c in passes if c.turns.sum() > 1]), None)

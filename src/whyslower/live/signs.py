@@ -11,13 +11,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from whyslower.analysis.counter_sources import STEP_SOURCES
 from whyslower.patience import HOARDING_SECONDS, LEAST_SECONDS, LEAST_STEPS, SLOWING_SECONDS
 from whyslower.record.events import Event
 from whyslower.record.tail import Tail
 
 _COUNTED_KINDS = ("graph", "operations", "chain")
 _COUNTED_FLAGS = frozenset({"callbacks", "drawings", "graphs"})
-_STEP_SOURCES = ("explicit", "framework step", "optimizer")
 _LEAST_RISES, _LEAST_GAIN, _HEAVY_BYTES, _SLOWER = 3, 20, 50e6, 1.5
 
 
@@ -99,7 +99,7 @@ class _Process:
     def _steps(self) -> _Counter:
         def rank(number: int) -> tuple[bool, bool, float]:
             source = self._sources.get(number)
-            return source in _STEP_SOURCES, source != "operation", self._counters[number].turns
+            return source in STEP_SOURCES, source != "operation", self._counters[number].turns
 
         return self._counters[max(self._counters, key=rank)] if self._counters else _Counter()
 
