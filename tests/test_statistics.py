@@ -1,7 +1,6 @@
 """The statistics, on seeded timelines whose truth is known. docs/statistics.md has the rates on more seeds."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -222,64 +221,9 @@ class TestFitting:
         assert rise_in_share(position, samples * odds / (1 + odds), samples, 0.05, seconds).score < 2.05
 
 
-def test_a_line_that_takes_nearly_all_of_the_step_is_still_tied_to_its_container():
-    source = "for step in range(300):\n    mean = sum(history) / len(history)\n    history.append(step)\n"
-    costs = [lambda done: 0.03 + 0.15 * done, constant(0.002)]
-    reports = [
-        Simulation(costs, 300, seed, source=source, gauges={"history": lambda done: 300 * done}).report()
-        for seed in range(20)
-    ]
-    assert [[finding.cause for finding in report.findings] for report in reports] == [["growing-container"]] * 20
-
-
-def test_taking_the_next_item_does_not_go_through_them_all():
-    costs = [lambda done: 0.004 + 0.006 * done, constant(0.006)]
-
-    def causes_with(statement):
-        source = f"for step in range(9000):\n    {statement}\n    kept.append(step)\n"
-        report = Simulation(costs, 9000, noise=0.2, source=source, gauges={"kept": lambda done: 9000 * done}).report()
-        return [finding.cause for finding in report.findings]
-
-    assert causes_with("batch = max(kept)") == ["growing-container"]
-    assert causes_with("batch = next(kept)") == ["unexplained"]
-
-
-@pytest.mark.parametrize(("steps", "causes"), [(30, []), (3000, ["memory-leak"])])
-def test_a_small_creep_of_memory_with_no_holder_needs_many_turns(steps, causes):
-    run = Simulation([constant(15 / steps)] * 2, steps, noise=0, memory=lambda done: 3e8 + 8e7 * done)
-    assert [finding.cause for finding in run.report().findings] == causes
-
-
-def test_a_sure_leak_leads_a_line_that_grows_for_no_known_reason():
-    costs = [constant(0.01), constant(0.01), lambda share: 0.01 + 0.03 * share]
-    source = "for step in range(4000):\n    kept.append(batch)\n    forward()\n    backward()\n"
-    run = Simulation(
-        costs, 4000, noise=0.2, source=source, gauges={"kept": lambda s: 4000 * s}, memory=lambda s: 1e9 * s
-    )
-    report = run.report(lambda timeline: replace(timeline, gauges=(replace(timeline.gauges[0], item_bytes=250_000),)))
-    assert [finding.cause for finding in report.findings] == ["memory-leak", "unexplained"]
-
-
 @pytest.mark.parametrize(("rise", "is_tooth"), [(lambda part: part, True), (lambda part: part > 0.9, False)])
 def test_work_at_the_end_of_each_epoch_is_no_sawtooth(rise, is_tooth):
     run = Simulation([lambda share: 0.1 + 0.08 * rise(share * 14 % 1 + 1e-9)], 14 * 16, noise=0.1, steps_per_epoch=16)
     timeline = run.timeline()
     views = view_level(timeline, find_stages(timeline)[0], 0).views
     assert any(view.folded for view in views) == is_tooth
-
-
-@pytest.mark.parametrize(
-    ("header", "causes"), [("if random() > epsilon:", set()), ("with no_grad():", {"unexplained"})]
-)
-def test_beside_a_new_phase_a_branch_may_simply_be_taken_more_often(header, causes):
-    body = [header, "    act()", "if step > 1200:", "    learn()", "play()", "log()"]
-    source = "\n    ".join(["for step in range(4000):", *body])
-    costs = [
-        constant(1e-9),
-        lambda s: 0.001 + 0.02 * s,
-        constant(1e-9),
-        lambda s: 0.02 * (s > 0.3),
-        *[constant(0.005)] * 2,
-    ]
-    report = Simulation(costs, 4000, noise=0.2, source=source).report()
-    assert {finding.cause for finding in report.findings} == {"phase-change", *causes}

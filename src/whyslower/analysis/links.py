@@ -14,8 +14,8 @@ from whyslower.analysis.fitting import correlation
 from whyslower.analysis.gauges import Movement
 from whyslower.analysis.lines import CLEAR, Growth
 from whyslower.analysis.names import NAMESAKE, OWNER, Addition, Mention
-from whyslower.analysis.program import LOOPS, Statement
-from whyslower.timeline import Place
+from whyslower.analysis.program import LOOPS, Statement, called_name
+from whyslower.timeline import Gauge, Place
 
 _MIN_CORRELATION, _CLOSE, _DOMINANT = 0.5, 0.9, 0.7
 _DIRECT = 1.5
@@ -58,7 +58,7 @@ def best_link(facts: Facts, growth: Growth, movements: Iterable[Movement]) -> Li
             (mention.match * weight, mention)
             for statement, weight in statements
             for mention in names.mentions(statement, movement.gauge)
-            if names.reads_all(mention)
+            if names.reads_all(mention, movement.gauge) and not _only_fills(facts, mention, movement.gauge)
         ]
         strength, mention = max(found, key=lambda entry: entry[0], default=(0.0, None))
         parts = [part for part in names.parts_of_name(movement.gauge.name) if part != names.ANY_ITEM]
@@ -71,6 +71,22 @@ def best_link(facts: Facts, growth: Growth, movements: Iterable[Movement]) -> Li
     if best and (best.is_direct or (best.strength >= 0.7 * OWNER and is_sure)):
         return best
     return None
+
+
+def _only_fills(facts: Facts, mention: Mention, gauge: Gauge) -> bool:
+    """As in `buffer.add(x)`, where that is the user's own method and is seen to do no more than add."""
+    methods = {called_name(c) for c in mention.statement.calls if getattr(c.func, "value", None) is mention.node}
+    if mention.match > OWNER or not methods:
+        return False
+    body = [statement for statement in facts.program.statements if statement.function_name in methods]
+    uses = (use for statement in body for use in names.mentions(statement, gauge))
+    reads = any(names.reads_all(use, gauge) for use in uses) or any(map(_hands_over_self, body))
+    return bool(names.additions(body, gauge)) and not reads
+
+
+def _hands_over_self(statement: Statement) -> bool:
+    given = (node for call in statement.calls for node in (getattr(call.func, "value", None), *call.args))
+    return any(getattr(node, "id", None) == "self" for node in given)
 
 
 def true_place(facts: Facts, link: Link) -> Place | None:

@@ -16,6 +16,12 @@ from whyslower.findings import Fix
 from whyslower.patches.recipes import containers
 
 _JOINS = {"cat", "concat", "concatenate", "vstack", "hstack", "append", "_append", "row_stack"}
+_SIGNS: dict[type, str] = {ast.Add: "+", ast.BitOr: "|"}
+_COPIED = {
+    "builtins.str": ("a string", '"".join(pieces)'),
+    "builtins.bytes": ("bytes", 'b"".join(pieces)'),
+    "builtins.tuple": ("a tuple", "tuple(pieces)"),
+}
 
 
 def fix_for(facts: Facts, name: str, use: Mention | None, addition: Addition | None, movement: Movement) -> Fix:
@@ -27,6 +33,12 @@ def fix_for(facts: Facts, name: str, use: Mention | None, addition: Addition | N
     enlarges = addition and addition.mention.statement is use.statement and movement.gauge.type.startswith("pandas.")
     if addition and enlarges and (fix := _rows_once(name, addition)):
         return fix
+    if addition and addition.mention.statement is use.statement and movement.gauge.type in _COPIED:
+        kind, join = _COPIED[movement.gauge.type]
+        return Fix(
+            f"Adding to {kind} copies all of it, even with +=. Collect the pieces of `{name}` in a list, and call "
+            f"{join} when you need it whole."
+        )
     for special in (_join_once, _use_a_set, _running_total, _write_the_newest):
         fix = special(name, use, addition)
         if fix:
@@ -58,7 +70,8 @@ def fix_for(facts: Facts, name: str, use: Mention | None, addition: Addition | N
         return Fix(advice)
     if use.node in names.targets_of(statement.node) or called & {"sort", "insert", "pop", "remove"}:
         return Fix(advice + " For a sorted or first-in, first-out collection, use heapq or collections.deque.")
-    readers = {m.statement for s in facts.program.repeated for m in names.mentions(s, movement.gauge) if _reads(m)}
+    mentions = (mention for other in facts.program.repeated for mention in names.mentions(other, movement.gauge))
+    readers = {m.statement for m in mentions if m.match > names.OWNER and names.reads_all(m, movement.gauge)}
     # Cutting it short in one line would put that line out of step with the others.
     if len(readers) > 1 or beside:
         form = "{0}.clear()" if movement.gauge.type == "builtins.list" else "{0} = {0}[:0]"
@@ -113,20 +126,16 @@ def _rows_once(name: str, addition: Addition) -> Fix | None:
     )
 
 
-def _reads(mention: Mention) -> bool:
-    return mention.match > names.OWNER and names.reads_all(mention)
-
-
 def _join_once(name: str, use: Mention, addition: Addition | None) -> Fix | None:
     statement = use.statement
     if addition is None or addition.mention.statement is not statement or addition.item is None:
         return None
     item = addition.item
-    if isinstance(item, ast.BinOp) and names.uses(item.left, use.node):
-        return Fix(
-            f"`{name} + ...` copies everything each time. Add in place.",
-            edit(statement.text(), f"{name} += {statement.source(item.right)}"),
-        )
+    sign = _SIGNS.get(type(item.op)) if isinstance(item, ast.BinOp) else None
+    if sign and isinstance(item, ast.BinOp) and names.uses(item.left, use.node):
+        advice = f"`{name} {sign} ...` copies everything each time. Add in place."
+        is_plain = item.left in names.uses(item.left, use.node)
+        return Fix(advice, edit(statement.text(), f"{name} {sign}= {statement.source(item.right)}") if is_plain else ())
     if not (isinstance(item, ast.Call) and called_name(item) in _JOINS and item.args):
         return None
     listed = isinstance(item.args[0], (ast.List, ast.Tuple))

@@ -1,0 +1,124 @@
+"""Which cause a growing line is put down to, on written timelines."""
+
+from dataclasses import replace
+
+import pytest
+from simulated import Simulation, causes_in, constant
+
+
+def test_a_line_that_takes_nearly_all_of_the_step_is_still_tied_to_its_container():
+    source = "for step in range(300):\n    mean = sum(history) / len(history)\n    history.append(step)\n"
+    costs = [lambda done: 0.03 + 0.15 * done, constant(0.002)]
+    reports = [
+        Simulation(costs, 300, seed, source=source, gauges={"history": lambda done: 300 * done}).report()
+        for seed in range(20)
+    ]
+    assert [causes_in(report) for report in reports] == [["growing-container"]] * 20
+
+
+def test_taking_the_next_item_does_not_go_through_them_all():
+    costs = [lambda done: 0.004 + 0.006 * done, constant(0.006)]
+
+    def causes_with(statement):
+        source = f"for step in range(9000):\n    {statement}\n    kept.append(step)\n"
+        report = Simulation(costs, 9000, noise=0.2, source=source, gauges={"kept": lambda done: 9000 * done}).report()
+        return causes_in(report)
+
+    assert causes_with("batch = max(kept)") == ["growing-container"]
+    assert causes_with("batch = next(kept)") == ["unexplained"]
+
+
+@pytest.mark.parametrize(("steps", "causes"), [(30, []), (3000, ["memory-leak"])])
+def test_a_small_creep_of_memory_with_no_holder_needs_many_turns(steps, causes):
+    run = Simulation([constant(15 / steps)] * 2, steps, noise=0, memory=lambda done: 3e8 + 8e7 * done)
+    assert causes_in(run.report()) == causes
+
+
+def test_a_sure_leak_leads_a_line_that_grows_for_no_known_reason():
+    costs = [constant(0.01), constant(0.01), lambda share: 0.01 + 0.03 * share]
+    source = "for step in range(4000):\n    kept.append(batch)\n    forward()\n    backward()\n"
+    run = Simulation(
+        costs, 4000, noise=0.2, source=source, gauges={"kept": lambda s: 4000 * s}, memory=lambda s: 1e9 * s
+    )
+    report = run.report(lambda timeline: replace(timeline, gauges=(replace(timeline.gauges[0], item_bytes=250_000),)))
+    assert causes_in(report) == ["memory-leak", "unexplained"]
+
+
+@pytest.mark.parametrize(
+    ("header", "causes"), [("if random() > epsilon:", set()), ("with no_grad():", {"unexplained"})]
+)
+def test_beside_a_new_phase_a_branch_may_simply_be_taken_more_often(header, causes):
+    body = [header, "    act()", "if step > 1200:", "    learn()", "play()", "log()"]
+    source = "\n    ".join(["for step in range(4000):", *body])
+    costs = [
+        constant(1e-9),
+        lambda s: 0.001 + 0.02 * s,
+        constant(1e-9),
+        lambda s: 0.02 * (s > 0.3),
+        *[constant(0.005)] * 2,
+    ]
+    report = Simulation(costs, 4000, noise=0.2, source=source).report()
+    assert {finding.cause for finding in report.findings} == {"phase-change", *causes}
+
+
+def report_on_keeping(statement, kind, name="kept", definitions=""):
+    """The statement adds a large item to a container in each step, and takes ever longer."""
+    source = f"for step in range(4000):\n    {statement}\n    forward()\n    backward()\n{definitions}"
+    costs = [lambda done: 0.01 + 0.03 * done, constant(0.01), constant(0.01)]
+    run = Simulation(costs, 4000, noise=0.2, source=source, gauges={name: lambda s: 4000 * s}, memory=lambda s: 1e9 * s)
+    return run.report(lambda t: replace(t, gauges=(replace(t.gauges[0], type=kind, item_bytes=250_000),)))
+
+
+@pytest.mark.parametrize(
+    ("statement", "kind", "name"),
+    [
+        ("kept += [load()]", "builtins.list", "kept"),
+        ("kept += [load()]", "collections.deque", "kept"),
+        ("kept += load()", "builtins.bytearray", "kept"),
+        ("kept.extend([load()])", "builtins.list", "kept"),
+        ("kept |= {load()}", "builtins.set", "kept"),
+        ("kept |= {step: load()}", "builtins.dict", "kept"),
+        ("kept.update({step: load()})", "builtins.dict", "kept"),
+        ("kept[step] = load()", "builtins.dict", "kept"),
+        ("kept[step].append(load())", "collections.defaultdict", "kept"),
+        ("heapq.heappush(kept, load())", "builtins.list", "kept"),
+        ("state.kept += [load()]", "builtins.list", "state.kept"),
+        ('state["kept"] += [load()]', "builtins.list", 'state["kept"]'),
+        ("state[key].append(load())", "builtins.list", 'state["kept"]'),
+    ],
+)
+def test_adding_in_place_is_a_leak_even_where_fresh_memory_gets_slow(statement, kind, name):
+    assert causes_in(report_on_keeping(statement, kind, name)) == ["memory-leak", "unexplained"]
+
+
+@pytest.mark.parametrize(
+    ("statement", "kind", "advice"),
+    [
+        ("kept = kept + [load()]", "builtins.list", "Add in place"),
+        ("kept += [max(kept)]", "builtins.list", "`max(kept)` in a variable"),
+        ("kept = kept | {load()}", "builtins.set", "`kept | ...` copies"),
+        ("kept += load()", "builtins.str", '"".join(pieces)'),
+        ("kept += (load(),)", "builtins.tuple", "tuple(pieces)"),
+        ("kept = kept + (load(),)", "builtins.tuple", "tuple(pieces)"),
+        ("kept += load()", "numpy.ndarray", "less often"),
+        ("kept += Counter(load())", "collections.Counter", "less often"),
+        ("kept[step] = sum(kept[i] for i in range(step))", "builtins.dict", "in a variable"),
+    ],
+)
+def test_adding_that_copies_or_scans_goes_through_the_container(statement, kind, advice):
+    report = report_on_keeping(statement, kind)
+    assert causes_in(report) == ["growing-container"]
+    assert advice in report.findings[0].fix.advice
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("self.kept += [item]", "memory-leak"),
+        ("self.kept = self.kept + [item]", "growing-container"),
+        ("self.kept += [item]; self.tidy()", "growing-container"),
+    ],
+)
+def test_a_method_of_the_holder_is_judged_by_what_it_does(body, cause):
+    definitions = f"class Store:\n    def add(self, item):\n        {body}\n"
+    assert causes_in(report_on_keeping("store.add(load())", "builtins.list", "store.kept", definitions))[0] == cause
