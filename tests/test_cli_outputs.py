@@ -99,17 +99,17 @@ class TestFailOn:
     )
     def test_only_the_programs_own_faults_count(self, tmp_path, name, script, failing):
         examined = examine(read_record(saved(name, tmp_path, script)))
-        assert {word for word in EVERYTHING if rule(examined.report, [word], lambda: examined.claims).fails} == failing
+        assert {word for word in EVERYTHING if rule(examined.report, [word], examined.claims).fails} == failing
 
     def test_a_clock_with_no_line_behind_it_does_not_count(self, tmp_path):
         report = diagnose(saved("unexplained/reread-file", tmp_path))
-        ruling = rule(report, ["slowing"], lambda: [Claim(report.findings[0], clock=True)])
+        ruling = rule(report, ["slowing"], [Claim(report.findings[0], clock=True)])
         assert not ruling.fails
         assert "only the clock" in ruling.reason
 
     def test_a_stall_counts_only_if_asked_for(self, tmp_path):
         report = replace(diagnose(saved("growing-container/pandas-concat", tmp_path, "fixed")), verdict="stalled")
-        assert [rule(report, [word], tuple).fails for word in EVERYTHING] == [False, False, True]
+        assert [rule(report, [word], ()).fails for word in EVERYTHING] == [False, False, True]
 
     @pytest.mark.parametrize(
         ("seconds", "fails"),
@@ -124,8 +124,8 @@ class TestFailOn:
     def test_a_log_counts_only_beyond_what_a_machine_does(self, tmp_path, seconds, fails):
         report = judge_logs(read_logs([log_of(tmp_path, seconds)]))
         assert report.verdict == "slowing"
-        assert rule(report, ["slowing"], tuple).fails == fails
-        assert not rule(report, ["problem"], tuple).fails
+        assert rule(report, ["slowing"], ()).fails == fails
+        assert not rule(report, ["problem"], ()).fails
 
     def test_report_ends_with_3_and_says_why(self, tmp_path):
         record = saved("retained-graph/running-sum", tmp_path)

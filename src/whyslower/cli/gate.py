@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from whyslower.cli import console
@@ -25,21 +24,15 @@ def conditions_in(texts: list[str] | None) -> frozenset[str]:
     return frozenset(words)
 
 
-def fails(report: Report, records: Sequence[Path], conditions: frozenset[str]) -> bool:
+def fails(report: Report, claims: Sequence[Claim], conditions: frozenset[str]) -> bool:
     """Says why, too."""
     if not conditions:
         return False
     from whyslower.summary.failing import rule
 
-    ruling = rule(report, conditions, lambda: _claims(records))
+    ruling = rule(report, conditions, claims)
     if ruling.reason:
         console.say(f"--fail-on {'fails' if ruling.fails else 'passes'} this run: {ruling.reason}.")
     elif report.verdict == "inconclusive":
         console.say("--fail-on passes this run, which gave too little to judge.")
     return ruling.fails
-
-
-def _claims(records: Sequence[Path]) -> Sequence[Claim]:
-    from whyslower.diagnosis import examine_records
-
-    return examine_records(records).claims if records else ()

@@ -14,6 +14,7 @@ from whyslower.errors import InputError
 from whyslower.record.folder import find_record, record_at
 
 if TYPE_CHECKING:
+    from whyslower.causes.claims import Claim
     from whyslower.findings import Report
 
 
@@ -60,13 +61,13 @@ def report(
     records = _records_in(sources or [], pattern)
     if follow:
         _follow(next(iter(records), None), silently=is_taken)
-    diagnosis = _diagnose_records(records) if records else _diagnose_logs(sources or [], pattern)
+    diagnosis, claims = _diagnose_records(records) if records else (_diagnose_logs(sources or [], pattern), ())
     if patch:
         _print_patch(diagnosis)
     elif not is_taken:
         console.show(output.text_for(sys.stdout, diagnosis))
     files.write(diagnosis)
-    if gate.fails(diagnosis, records, conditions):
+    if gate.fails(diagnosis, claims, conditions):
         raise typer.Exit(gate.STATUS)
 
 
@@ -92,10 +93,11 @@ def _follow(record: Path | None, silently: bool) -> None:
     show_until_the_end(reports_while_running(record), silently=silently)
 
 
-def _diagnose_records(records: list[Path]) -> Report:
+def _diagnose_records(records: list[Path]) -> tuple[Report, tuple[Claim, ...]]:
     from whyslower.diagnosis import examine_records
 
-    return examine_records(records).report
+    found = examine_records(records)
+    return found.report, found.claims
 
 
 def _diagnose_logs(sources: list[Path], pattern: str | None) -> Report:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
@@ -14,6 +15,7 @@ from whyslower.live.ending import end_like
 from whyslower.live.run import watch_command
 
 if TYPE_CHECKING:
+    from whyslower.causes.claims import Claim
     from whyslower.findings import Report
 
 _PATH_OPTIONS = {"--json": "json_file", "--html": "html_file", "--markdown": "markdown_file", "--out": "out"}
@@ -63,11 +65,11 @@ def run_program(request: Request) -> NoReturn:
     command = command_for(request.program)
     fails = False
 
-    def present(report: Report, record: Path) -> None:
+    def present(report: Report, claims: Sequence[Claim]) -> None:
         nonlocal fails
         # The blank line also ends a progress bar that the program left open.
         console.show_aside("\n" + output.text_for(sys.stderr, report))
-        fails = gate.fails(report, [record], conditions)
+        fails = gate.fails(report, claims, conditions)
         files.write(report)
 
     warn = None if request.quiet else console.voice().warn

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,9 +18,10 @@ from whyslower.monitor.wishes import Wishes
 from whyslower.record.folder import create_record
 
 if TYPE_CHECKING:
+    from whyslower.causes.claims import Claim
     from whyslower.findings import Finding, Report
 
-Present = Callable[["Report", Path], None]  # takes the report and its record
+Present = Callable[["Report", Sequence["Claim"]], None]  # takes the report and what it rests on
 
 
 def watch_command(
@@ -70,9 +71,10 @@ def _report(record: Path, present: Present, say: Callable[[str], None]) -> None:
         if record.is_dir() and not reports_for_job(record):
             return
         # The analysis loads NumPy, which the launch should not wait for.
-        from whyslower.diagnosis import diagnose
+        from whyslower.diagnosis import examine_records
 
-        present(diagnose(record), record)
+        found = examine_records([record])
+        present(found.report, found.claims)
     except InputError as error:
         say(str(error))
     except KeyboardInterrupt:

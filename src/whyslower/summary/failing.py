@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from whyslower import wording
@@ -30,15 +30,15 @@ class Ruling(NamedTuple):
     reason: str | None = None  # also where one might have expected it to fail
 
 
-def rule(report: Report, conditions: Collection[str], claims: Callable[[], Sequence[Claim]]) -> Ruling:
-    """`claims` gives what a record's report rests on."""
+def rule(report: Report, conditions: Collection[str], claims: Sequence[Claim]) -> Ruling:
+    """`claims` are what a record's report rests on."""
     rulings = []
     if "stalled" in conditions and report.verdict == "stalled":
         rulings.append(Ruling(True, "the run has stalled"))
     if "problem" in conditions:
         rulings += (_on_problem(finding, report) for finding in report.findings if finding.kind == "problem")
     if "slowing" in conditions and any(trend.verdict == "slowing" for trend in report.trends):
-        rulings.append(_on_slowing(report, claims()))
+        rulings.append(_on_slowing(report, claims))
     return max(rulings, key=lambda ruling: ruling.fails, default=Ruling(False))
 
 
