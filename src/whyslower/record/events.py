@@ -12,6 +12,8 @@ from typing import Any
 from whyslower.errors import InputError
 
 Event = dict[str, Any]
+# Not JSON, or an event that lacks a field or refers to one that was lost.
+DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 _MAX_LINE_BYTES = 16_000_000
 
 
@@ -44,8 +46,7 @@ def read_events(path: Path, handle: Callable[[Event], None], read: Callable[[byt
                     try:
                         if (event := read(line)) is not None:
                             handle(event)
-                    # Not JSON, or an event that lacks a field or refers to one that was lost.
-                    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
+                    except DAMAGE:
                         damaged = True
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from error

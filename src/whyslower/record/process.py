@@ -59,7 +59,7 @@ class Process:
         self._loops: dict[int, Loop] = {}
         self._chains: dict[int | None, tuple[int, ...]] = {None: ()}
         self._stacks: dict[int, Stack] = {}
-        self._windows = Windows(header.get("same stacks", {}))
+        self.windows = Windows(header.get("same stacks", {}))
         self._collections: list[Collection] = []
         self._counters: dict[int, dict[str, Any]] = {}
         self._compiles: dict[int, dict[str, Any]] = {}
@@ -116,7 +116,7 @@ class Process:
         self._counters[number] = counter
 
     def _on_window(self, event: Event) -> None:
-        self._windows.add(event)
+        self.windows.add(event)
 
     def _on_rank(self, event: Event) -> None:
         self.rank, self.job_size = int(event["rank"]), int(event["size"])
@@ -184,15 +184,15 @@ class Process:
         is_active = (
             not self.is_worker or bool(self.job_size) or any(counter["sites"] for counter in self._counters.values())
         )
-        return is_active, self._windows.end
+        return is_active, self.windows.end
 
     def _place(self, event: Event) -> Place:
         return Place(self._files[event["source"]], int(event["line"]))
 
     def timeline(self, memory: Memory | None, machine: Machine) -> Timeline:
-        start, end, interval, cpu, gc = self._windows.columns()
-        samples, stacks = self._windows.samples(self._stacks.keys())
-        counted = ((number, self._windows.turns(number)) for number in self._counters)
+        start, end, interval, cpu, gc = self.windows.columns()
+        samples, stacks = self.windows.samples(self._stacks.keys())
+        counted = ((number, self.windows.turns(number)) for number in self._counters)
         counters = {number: Counter(**turns, **self._counters[number]) for number, turns in counted if turns}
         return Timeline(
             start=start,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import platform
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cache, partial
 from importlib.util import decode_source
 from pathlib import Path, PurePath
@@ -20,6 +20,7 @@ from whyslower.record.monitored import Monitored
 from whyslower.record.outline import Outline, parse_landmark
 from whyslower.record.process import Process
 from whyslower.record.stretch import Stretch
+from whyslower.record.window_table import WINDOW
 from whyslower.timeline import Run, Timeline
 from whyslower_probe import FORMAT
 
@@ -49,14 +50,22 @@ def read_record(
     def is_wanted(process: Process) -> bool:
         return not only or (process.host, process.pid) in only or (process.host, process.parent) in only
 
-    def parse_wanted(line: bytes, own: list[Process]) -> Event | None:
-        return parse(line) if not own or is_wanted(own[-1]) or line.startswith(b'{"e":"process"') else None
+    def sift(own: list[Process], read: Callable[[bytes], Event | None], line: bytes) -> Event | None:
+        if only and own and not is_wanted(own[-1]) and not line.startswith(b'{"e":"process"'):
+            return None
+        if stretch or not line.startswith(WINDOW):
+            return read(line)
+        own[-1].windows.add_line(line)
+        return None
 
     for path in sorted(folder.glob("processes/*.jsonl")):
         in_file: list[Process] = []
-        read = Outline().parse if in_outline else partial(parse_wanted, own=in_file) if only else parse
+        read = partial(sift, in_file, Outline().parse if in_outline else parse)
         damaged |= read_events(path, partial(handle, own=in_file), read)
         processes += filter(is_wanted, in_file)
+    for process in processes:
+        process.windows.catch_up()
+        damaged |= process.windows.damaged
     monitor = Monitored(shown)
     if (folder / "monitor.jsonl").exists():
         damaged |= read_events(folder / "monitor.jsonl", monitor.add, parse_landmark if in_outline else parse)
