@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from whyslower.activity import Activity, Pause
 from whyslower.analysis.program import Program
 from whyslower.analysis.ranks import BACKWARD, COLLECTIVES, waits_at
+from whyslower.analysis.stalls import BUSY_CORES
 from whyslower.timeline import Place
 
-_BUSY_CORES = 0.1
 _READS_THE_GPU = (".item()", ".cpu()", ".tolist()", "synchronize(")
 
 
@@ -34,7 +34,7 @@ def _waits(process: Activity, program: Program, gpu_is_busy: bool) -> bool:
     frame = thread.frames[-1]
     if frame.module is not None:
         # NCCL spins while it waits.
-        is_still = thread.cores < _BUSY_CORES or gpu_is_busy
+        is_still = thread.cores < BUSY_CORES or gpu_is_busy
         return frame.module.startswith(COLLECTIVES) or (frame.module.startswith(BACKWARD) and is_still)
     place = Place(frame.file or "", frame.line)
     return waits_at(program, place) or (gpu_is_busy and any(call in program.line(place) for call in _READS_THE_GPU))

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from whyslower.analysis.counter_sources import STEP_SOURCES
 from whyslower.analysis.gpus import waits_for_gpu
 from whyslower.analysis.lines import CLEAR
 from whyslower.analysis.program import Program
 from whyslower.analysis.shares import rise_in_share
-from whyslower.analysis.stages import STEP_SOURCES
 from whyslower.timeline import Counter, Floats, LibraryCall, Place, Run, Stack, Timeline, sum_by
 
 # DistributedDataParallel waits for the other ranks inside backward().

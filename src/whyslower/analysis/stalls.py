@@ -6,13 +6,16 @@ import ast
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from whyslower.activity import Activity, Frame, Pause, Thread
-from whyslower.analysis.collectives import Meeting
 from whyslower.analysis.phases import CHECKPOINTS, COMPILING, DATA, VALIDATION, phase_of_call
 from whyslower.analysis.program import LOOPS, Program, Statement, called_name
 from whyslower.analysis.stages import find_stages
 from whyslower.timeline import LibraryCall, Place, Timeline
+
+if TYPE_CHECKING:
+    from whyslower.analysis.collectives import Meeting
 
 BUSY_CORES = 0.1
 _WORKING_BYTES_PER_SECOND = 100e3
