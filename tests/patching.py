@@ -4,9 +4,19 @@ import ast
 import subprocess
 import textwrap
 
+import numpy as np
+
+from whyslower.analysis import names
 from whyslower.analysis.program import Program
+from whyslower.timeline import Gauge
 
 TOOLS = {"git": ["git", "apply", "-"], "patch": ["patch", "-p1", "--fuzz=0", "--no-backup-if-mismatch"]}
+TORCH = """
+import torch
+from torch import nn
+x = torch.ones(2, 4)
+layer, cell, lstm = nn.Linear(4, 4), nn.GRUCell(4, 4), nn.LSTMCell(4, 4)
+"""
 
 
 def apply(folder, patch, tool="git"):
@@ -38,3 +48,19 @@ def statement_with(program, text):
 
 def expression(statement, text):
     return next(node for node in statement.nodes if isinstance(node, ast.expr) and ast.unparse(node) == text)
+
+
+def gauge(name, kind="size", **facts):
+    return Gauge(kind, name, np.zeros(1), np.zeros(1), file="train.py", **facts)
+
+
+def with_torch(source):
+    return program_of(TORCH + textwrap.dedent(source))
+
+
+def addition_to(program, holder):
+    return names.additions(program.statements, holder)[0]
+
+
+def has_no_patch(fix):
+    return fix is None or fix.patch is None

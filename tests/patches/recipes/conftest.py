@@ -1,0 +1,18 @@
+from types import SimpleNamespace
+
+import pytest
+from patching import patched
+
+
+@pytest.fixture
+def outcome(tmp_path, monkeypatch):
+    """Runs the patched program, and gives its variables."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(program, fix):
+        assert fix and fix.patch
+        variables = {"__name__": "train"}
+        exec(patched(tmp_path, program, fix.patch), variables)
+        return SimpleNamespace(**variables)
+
+    return run

@@ -1,0 +1,63 @@
+"""Losses that are kept with their history: each spelling is cured by its patch, or gets none."""
+
+import pytest
+from patching import addition_to, expression, gauge, with_torch
+
+from whyslower.patches.recipes import (
+    kept_history,
+)
+
+
+def cut(source, holder, part="loss"):
+    program = with_torch(source)
+    addition = addition_to(program, holder)
+    statement = addition.mention.statement
+    return program, kept_history.cut(program, holder, addition, statement, [expression(statement, part)])
+
+
+TOTAL, LIST = gauge("kept", "graph", elements=1), gauge("kept", holds="torch.Tensor")
+STEP = "for step in range(3):\n loss = layer(x).sum()\n loss.backward()\n"
+
+
+@pytest.mark.parametrize(
+    ("holder", "source", "method"),
+    [
+        (TOTAL, f"kept = 0\n{STEP} kept += loss\nlast = kept\nprint(f'{{kept / 3:.2f}}')", "item"),
+        (TOTAL, f"kept = 0\n{STEP} kept += loss\nlast = kept\nmean = kept / 3\nmean.item()", "detach"),
+        (TOTAL, f"def show(v): print(v.cpu())\nkept = 0\n{STEP} kept += loss\nlast = kept\nshow(v=kept)", "detach"),
+        (LIST, f"kept = []\n{STEP} kept.append(loss)\nlast = sum(kept) / len(kept)", "item"),
+        (LIST, f"kept = []\n{STEP} kept.append(loss)\nlast = torch.stack(kept)", "detach"),
+        (LIST, f"kept = []\n{STEP} kept += [loss]\nlast = [each.item() for each in kept]", "detach"),
+    ],
+)
+def test_a_loss_is_kept_as_what_its_readers_need(outcome, holder, source, method):
+    program, fix = cut(source, holder)
+    assert f"loss.{method}()" in fix.example[-1] and f".{method}()" in fix.advice
+    assert not getattr(outcome(program, fix).last, "requires_grad", False)
+    assert fix.changes_results is None
+
+
+@pytest.mark.parametrize(
+    ("holder", "source"),
+    [
+        (TOTAL, f"kept = 0\n{STEP} kept += loss\n(kept / 3).backward()"),
+        (TOTAL, f"kept = 0\n{STEP} kept += loss\naccelerator.backward(kept)"),
+        (
+            TOTAL,
+            "def run():\n kept = 0\n for loss in net:\n  kept += loss\n return kept, 1\na, b = run()\na.backward()",
+        ),
+        (TOTAL, "def training_step(self):\n kept = 0\n for loss in net:\n  kept += loss\n return {'loss': kept}"),
+        (
+            LIST,
+            f"kept = []\n{STEP} kept.append(loss)\nterms = []\nfor p in kept: terms.append(-p)\nsum(terms).backward()",
+        ),
+        (LIST, f"def learn(ps): torch.stack(ps).sum().backward()\nkept = []\n{STEP} kept.append(loss)\nlearn(kept)"),
+        (LIST, "def act(kept):\n loss = net(x)\n kept.append(loss)\nall = []\nact(all)\nsum(all).backward()"),
+        (LIST, "kept = []\nfor i in range(9):\n loss = net(x) if i else None\n kept.append(loss)"),
+        (LIST, "kept = []\nfor i in range(9):\n loss = net(x)\n kept.extend(loss)"),
+        (TOTAL, "kept = 0\nfor i in range(9):\n loss = 0\n for y in ys: loss += net(y)\n kept += loss"),
+    ],
+)
+def test_history_that_may_be_needed_or_a_value_that_may_be_no_tensor_is_left(holder, source):
+    fix = cut(source, holder)[1]
+    assert fix.patch is None and fix.example
