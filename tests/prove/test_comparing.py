@@ -54,10 +54,25 @@ def test_a_damaged_diff_is_applied_or_refused():
         DIFF.replace(b"\n", b"\r\n"),
         DIFF.decode().encode("utf-8-sig"),
         DIFF.decode().encode("utf-16"),
+        b"".join(b"\x1b[1m" + line + b"\x1b[m\n" for line in DIFF.splitlines()),
+        b"Try this:\n```diff\n" + DIFF + b"```\n- it keeps no graph\n",
     ],
 )
 def test_diffs_are_read_as_people_save_them(diff):
-    assert applied(diff)[FILE].splitlines() == [b"a", b"", b"c"]
+    assert applied(diff)[FILE] == b"a\n\nc\n"
+
+
+@pytest.mark.parametrize(
+    ("diff", "before", "after"),
+    [
+        (DIFF, b"a\r\n\r\nb\r\n", b"a\r\n\r\nc\r\n"),
+        (DIFF.replace(b"+c", b"+c\r"), b"a\n\nb\n", b"a\n\nc\r\n"),
+        (DIFF.replace(b"+1,3", b"+1,4").replace(b"-b", b" b"), b"a\n\nb", b"a\n\nb\nc\n"),
+    ],
+    ids=["a file from Windows", "an ending that is meant", "after a last line with no ending"],
+)
+def test_new_lines_end_as_the_files_own_do(diff, before, after):
+    assert applied(diff, before) == {FILE: after}
 
 
 def test_files_are_made_and_removed_and_may_lack_a_last_line_break():
@@ -74,6 +89,9 @@ def test_files_are_made_and_removed_and_may_lack_a_last_line_break():
         (DIFF.replace(b"train", b"other"), "other.py, which is not in"),
         (DIFF.replace(b"+c", b"+b"), "changes nothing"),
         (DIFF.removesuffix(b"+c\n"), "cut short"),
+        (DIFF + b"+d\n", "more lines than `@@ -1,3"),
+        (DIFF + b" d\n-e\n", "more lines than"),
+        (b"rename from old.py\nrename to new.py\n" + DIFF, "renames"),
     ],
 )
 def test_a_diff_that_cannot_be_used_says_why(diff, reason):

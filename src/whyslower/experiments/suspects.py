@@ -9,7 +9,7 @@ from pathlib import Path
 from whyslower.causes.claims import Claim
 from whyslower.errors import InputError
 from whyslower.experiments.recorded import Recorded, read_file
-from whyslower.experiments.unified import Changes, Misfit, apply_diff
+from whyslower.experiments.unified import Changes, Misfit, apply_diff, as_plain
 from whyslower.record.proofs import with_proofs
 
 _LARGEST_PATCH_BYTES = 5_000_000
@@ -63,7 +63,7 @@ def _read_patch(path: Path) -> bytes:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
     if len(diff) > _LARGEST_PATCH_BYTES:
         raise InputError(f"{path} is too large to be a patch.")
-    return diff
+    return as_plain(diff)
 
 
 def _applied(recorded: Recorded, diff: bytes, name: str) -> tuple[Changes, Changes]:

@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 _HUNK = re.compile(rb"@@ -(\d+)(?:,(\d+))? \+\d+(?:,(\d+))? @@")
+_COLOUR = re.compile(rb"\x1b\[[\d;]*m")
+_BEYOND_LINES = re.compile(rb"(rename|copy) from |GIT binary patch")
 _NOTHING = "/dev/null"
 Changes = dict[Path, bytes | None]  # each file's new content; None removes it
 
@@ -48,18 +50,28 @@ def apply_diff(diff: bytes, folder: Path, read: Callable[[Path], bytes | None]) 
     return changes
 
 
-def _parse(diff: bytes) -> list[_FileDiff]:
+def as_plain(diff: bytes) -> bytes:
+    """Undoes what saving may have done to it: PowerShell writes UTF-16, and git may be set to colour always."""
     if diff.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         diff = diff.decode("utf-16", "replace").encode()
-    lines = io.BytesIO(diff.removeprefix(codecs.BOM_UTF8)).readlines()[::-1]
+    diff = diff.removeprefix(codecs.BOM_UTF8)
+    return _COLOUR.sub(b"", diff) if _COLOUR.match(diff) else diff
+
+
+def _parse(diff: bytes) -> list[_FileDiff]:
+    lines = io.BytesIO(as_plain(diff)).readlines()[::-1]
     parts: list[_FileDiff] = []
     while lines:
         line = lines.pop()
+        if _BEYOND_LINES.match(line):
+            raise Misfit("renames or copies a file, or changes a binary one; only changes to lines can be tried")
         if line.startswith(b"--- ") and lines and lines[-1].startswith(b"+++ "):
             parts.append(_FileDiff(_name(line), _name(lines.pop())))
         elif parts and (header := _HUNK.match(line)):
             start, old, new = (int(number or 1) for number in header.groups())
             parts[-1].hunks.append(_read_hunk(_Hunk(start - bool(old)), old, new, lines))
+            if _goes_on(lines):
+                raise Misfit(f"has more lines than `{header[0].decode()}` says; make it anew instead of editing it")
     if not parts or not all(part.hunks for part in parts):
         raise Misfit("is not a unified diff, such as `git diff` or `diff -u` prints")
     return parts
@@ -79,6 +91,14 @@ def _read_hunk(hunk: _Hunk, old: int, new: int, lines: list[bytes]) -> _Hunk:
         else:
             hunk.lines.append((mark, text.removesuffix(b"\n") + b"\n"))
     return hunk
+
+
+def _goes_on(lines: list[bytes]) -> bool:
+    """Whether changes follow that no hunk counts. A mailed patch ends with a line of two dashes."""
+    for line in reversed(lines):
+        if not line.startswith(b" "):
+            return line.startswith((b"+", b"-")) and not line.startswith(b"--- ") and line.rstrip() != b"--"
+    return False
 
 
 def _name(header: bytes) -> str:
@@ -116,10 +136,24 @@ def _patched(content: bytes, hunks: list[_Hunk], name: str) -> bytes:
             raise Misfit(f"does not fit {name} at line {hunk.start + 1}")
         result += lines[done:start]
         done = start
-        for mark, text in hunk.lines:
+        for mark, text in _with_endings_of(lines[start:][: len(wanted)] or lines, hunk):
             result += [text] if mark == b"+" else [lines[done]] if mark == b" " else []
             done += mark != b"+"
-    return b"".join(result + lines[done:])
+    result += lines[done:]
+    # The file's last line may have had no ending, and may no longer be the last.
+    return b"".join([line if line.endswith(b"\n") else line + b"\n" for line in result[:-1]] + result[-1:])
+
+
+def _with_endings_of(lines: list[bytes], hunk: _Hunk) -> list[tuple[bytes, bytes]]:
+    """Where a patch's old lines end otherwise than the file's, it was saved that way, and its new lines were too."""
+    old = [text for mark, text in hunk.lines if mark != b"+"]
+    if not lines or (old and _ending(old[0]) == _ending(lines[0])):
+        return hunk.lines
+    return [(mark, re.sub(rb"\r*\n", _ending(lines[0]), text)) for mark, text in hunk.lines]
+
+
+def _ending(line: bytes) -> bytes:
+    return b"\r\n" if line.endswith(b"\r\n") else b"\n"
 
 
 def _bare(line: bytes) -> bytes:
