@@ -212,3 +212,15 @@ def test_announcements_survive_a_damaged_file(tmp_path):
     file.write_bytes(line + junk + line[:40] + b"\n" + line.replace(b'"warning"', b'"stall"'))
     assert list(reader.read_new()) == [("warning", finding), ("stall", finding)]
     assert read_announced(tmp_path) == (finding,)
+
+
+def test_an_announcement_is_read_whole_or_not_at_all(tmp_path):
+    finding = Finding("c", "problem", "likely", "s", (), (), Fix("a"), ranks=(0, 3))
+    file = tmp_path / "announced.jsonl"
+    add_announced(tmp_path, "warning", finding)
+    line = file.read_bytes()
+    file.write_bytes(line.replace(b'"s"', b"null") + line.replace(b"likely", b"sure") + line[:40])
+    add_announced(tmp_path, "warning", finding)
+    assert read_announced(tmp_path) == (finding,)
+    file.write_bytes(line.strip())
+    assert read_announced(tmp_path) == (finding,)

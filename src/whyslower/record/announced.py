@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
-from whyslower.findings import Finding, Fix, Location
+from whyslower.errors import InputError
+from whyslower.findings import Confidence, Finding, Fix, Kind, Location
+from whyslower.record.events import DAMAGE, Event, read_events
 from whyslower.record.tail import Tail
 
 _FILE, _LISTENING = "announced.jsonl", "listening"
@@ -30,21 +32,30 @@ class Announcements:
 
     def read_new(self) -> Iterator[Announcement]:
         for event in self._tail.read_new():
-            with suppress(LookupError, TypeError, ValueError, AttributeError, OverflowError):
+            with suppress(*DAMAGE):
                 if event["e"] in ("warning", "stall"):
                     yield Announcement(event["e"], finding_from(event["finding"]))
 
 
 def read_announced(record: Path) -> tuple[Finding, ...]:
     """Without the stalls, which the report tells from the record's pauses."""
-    return tuple(finding for occasion, finding in Announcements(record).read_new() if occasion == "warning")
+    warnings = []
+
+    def handle(event: Event) -> None:
+        if event["e"] == "warning":
+            warnings.append(finding_from(event["finding"]))
+
+    with suppress(InputError):
+        read_events(record / _FILE, handle)
+    return tuple(warnings)
 
 
 def add_announced(record: Path, occasion: Occasion, finding: Finding) -> None:
     """A record that cannot be written is no reason to hold a warning back."""
     line = json.dumps({"e": occasion, "wall": time.time(), "finding": asdict(finding)}, separators=(",", ":"))
     with suppress(OSError), (record / _FILE).open("ab") as file:
-        file.write(line.encode() + b"\n")
+        # The last line may have been cut short by a full disk.
+        file.write(f"\n{line}\n".encode())
 
 
 def ask_for_warnings(record: Path) -> None:
@@ -57,18 +68,23 @@ def are_warnings_asked_for(record: Path) -> bool:
 
 
 def finding_from(fields: dict[str, Any]) -> Finding:
-    fix = fields["fix"]
-    patch, changes_results = (
-        None if fix.get(name) is None else str(fix[name]) for name in ("patch", "changes_results")
-    )
-    kind: Any = str(fields["kind"])
-    confidence: Any = str(fields["confidence"])
+    fix, kind, confidence = fields["fix"], fields["kind"], fields["confidence"]
+    if kind not in get_args(Kind) or confidence not in get_args(Confidence):
+        raise ValueError(kind, confidence)
+    patch, changes_results = (None if fix.get(key) is None else _text(fix[key]) for key in ("patch", "changes_results"))
     return Finding(
-        cause=str(fields["cause"]),
+        cause=_text(fields["cause"]),
         kind=kind,
         confidence=confidence,
-        summary=str(fields["summary"]),
-        evidence=tuple(map(str, fields["evidence"])),
-        locations=tuple(Location(str(at["file"]), int(at["line"]), str(at["code"])) for at in fields["locations"]),
-        fix=Fix(str(fix["advice"]), tuple(map(str, fix["example"])), patch, changes_results),
+        summary=_text(fields["summary"]),
+        evidence=tuple(map(_text, fields["evidence"])),
+        locations=tuple(Location(_text(at["file"]), int(at["line"]), _text(at["code"])) for at in fields["locations"]),
+        fix=Fix(_text(fix["advice"]), tuple(map(_text, fix["example"])), patch, changes_results),
+        ranks=tuple(map(int, fields.get("ranks", ()))),
     )
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(value)
+    return value
