@@ -14,6 +14,7 @@ from whyslower.summary.warmup import about_warmup
 from whyslower.timeline import Run, Timeline
 
 _QUIET_SHARE = 0.05
+_BRIEF_SECONDS = 2.0
 
 
 def about_the_run(run: Run) -> list[str]:
@@ -56,7 +57,16 @@ def why_no_answer(run: Run, trends: list[Trend]) -> list[str]:
             "or a PYTHONPATH of its own.",
             *(problem or ["For the pace, send its output to a file (`> train.log`), or name its log with --log."]),
         ]
-    return [_why_no_turns(trends), *problem]
+    # A program that fails before its loop needs no advice on measuring that loop.
+    if not trends and run.error and run.error != "KeyboardInterrupt":
+        return []
+    return [_why_no_turns(trends), *([] if _was_brief(run) else problem)]
+
+
+def _was_brief(run: Run) -> bool:
+    """Then no log could have given the pace."""
+    seen = [t.end for t in run.timelines] + [t.memory.times for t in (*run.timelines, run.outside) if t and t.memory]
+    return run.status is not None and all(times[-1] < _BRIEF_SECONDS for times in seen if len(times))
 
 
 def _why_no_turns(trends: list[Trend]) -> str:
