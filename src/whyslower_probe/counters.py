@@ -5,13 +5,15 @@ from __future__ import annotations
 import sys
 import time
 from _thread import get_ident
+from types import CodeType, FrameType
 from typing import Any
 
+from whyslower_probe.frames import with_callers
 from whyslower_probe.sources import Sources
 from whyslower_probe.stacks import Site, Stacks, frames_of, line_of
 from whyslower_probe.writer import Writer
 
-_MAX_PER_SOURCE = 200
+_MAX_PER_SOURCE, _MAX_PATHS = 200, 200
 _STEP_SOURCES = ("explicit", "optimizer", "framework step")
 
 
@@ -48,6 +50,8 @@ class Counters:
         self._stacks = stacks
         self._writer = writer
         self._by_call_site: dict[tuple[str, str, tuple[Site, ...]], Counter] = {}
+        # By each frame's code and instruction. The code is held so that its id stays its own.
+        self._by_path: dict[tuple[object, ...], tuple[Counter | None, list[CodeType]]] = {}
         self._per_source: dict[str, int] = {}
         self._all: list[Counter] = []
         self.slow_turn = 0.05
@@ -62,6 +66,21 @@ class Counters:
 
     def for_caller(self, source: str, label: str = "") -> Counter | None:
         """The counter for the user's lines that led to this call. Runs on the program's thread, so it is brief."""
+        path: list[object] = [source, label]
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None:
+            path += id(frame.f_code), frame.f_lasti
+            frame = frame.f_back
+        key = tuple(path)
+        known = self._by_path.get(key)
+        if known is None:
+            if len(self._by_path) >= _MAX_PATHS:
+                self._by_path.clear()
+            codes = [frame.f_code for frame in with_callers(sys._getframe(1))]
+            known = self._by_path[key] = self._find_for_caller(source, label), codes
+        return known[0]
+
+    def _find_for_caller(self, source: str, label: str) -> Counter | None:
         user_file = self._sources.user_file
         sites = [
             (file, line_of(frame), frame.f_code.co_name)
