@@ -7,8 +7,10 @@ from whyslower_probe.stacks import Stack
 _DENSEST, _DENSE, _SPARSEST, _IDLE = 1 / 1000, 1 / 200, 1 / 25, 1 / 10
 _DENSE_SECONDS = 2.0
 # The sampler's share of the program's CPU time, once a loop has settled and for as long as it keeps its pace.
-_CPU_SHARE, _SETTLED_SECONDS, _OLD_SECONDS = 0.006, 2.5, 120.0
-_DEAREST_SAMPLE, _MOST_THINNED, _SLOWER, _MIN_TURNS = 4e-4, 3, 1.3, 10
+# An old run has samples to spare, whatever its pace.
+_CPU_SHARE, _OLD_CPU_SHARE, _SETTLED_SECONDS, _OLD_SECONDS = 0.006, 0.003, 2.5, 100.0
+_DEAREST_SAMPLE, _MOST_THINNED, _MIN_TURNS = 4e-4, 3, 10
+_SLOWER, _MUCH_SLOWER = 1.3, 1.5
 _SHORTEST_WINDOW, _SHORT_WINDOW, _LONGEST_WINDOW = 0.02, 0.1, 300.0
 
 
@@ -16,12 +18,12 @@ class Schedule:
     def __init__(self, now: float) -> None:
         self._loop_started = self._now = now
         self._outermost_loops: set[int] = set()
-        self._first_pace = self._pace = 0.0
         self.loops_seen = self._starts = 0
         self._affordable = self._least_interval = 0.0
         # By counter: its turns while the loop settled, and its turns a second lately.
         self._early_turns: dict[int, int] = {}
         self._paces: dict[int, float] = {}
+        self._slowdown = 1.0  # of the counter that has slowed most
 
     def age(self) -> float:
         """Seconds since the latest outermost loop began."""
@@ -42,24 +44,21 @@ class Schedule:
     def start_afresh(self, now: float) -> None:
         self.loops_seen += 1
         self._loop_started = self._now = now
-        self._first_pace = self._least_interval = 0.0
+        self._slowdown, self._least_interval = 1.0, 0.0
         self._early_turns, self._paces = {}, {}
 
     def notice_cost(self, own_cpu: float, all_cpu: float, seconds: float, samples: float) -> None:
         """On a slow or crowded machine a sample costs more of a step, and the run lasts longer, so fewer will do."""
         # A program that mostly waits has CPU time to spare.
-        allowance = _CPU_SHARE * max(all_cpu, seconds / 2)
+        allowance = (_OLD_CPU_SHARE if self.age() > _OLD_SECONDS else _CPU_SHARE) * max(all_cpu, seconds / 2)
         needed = min(_DEAREST_SAMPLE, own_cpu / max(samples, 1)) * seconds / max(allowance, 1e-9)
         self._affordable = min(_IDLE, self._affordable + 0.3 * (needed - self._affordable))
         self._least_interval = self._affordable if self._may_save() else 0.0
 
     def notice_pace(self, turns: dict[int, int], seconds: float) -> None:
         seconds = max(seconds, 1e-3)
-        self._pace += 0.2 * (sum(turns.values()) / seconds - self._pace)
-        if self.age() < _DENSE_SECONDS:
-            self._first_pace = self._pace
+        early = self._early_turns
         if self.age() < _SETTLED_SECONDS:
-            early = self._early_turns
             early.update({counter: early.get(counter, 0) + gained for counter, gained in turns.items()})
             self._paces = {
                 counter: early[counter] / _SETTLED_SECONDS for counter in early if early[counter] >= _MIN_TURNS
@@ -67,11 +66,13 @@ class Schedule:
         else:
             for counter, pace in self._paces.items():
                 self._paces[counter] += min(1.0, seconds) * (turns.get(counter, 0) / seconds - pace)
+            ratios = (early[counter] / _SETTLED_SECONDS / max(pace, 1e-9) for counter, pace in self._paces.items())
+            self._slowdown = max(ratios, default=1.0)
 
     def _may_save(self) -> bool:
         """A short run that slows needs every sample."""
-        steady = (pace * _SLOWER > self._early_turns[n] / _SETTLED_SECONDS for n, pace in self._paces.items())
-        return self.age() > _OLD_SECONDS or (self.age() > _SETTLED_SECONDS and bool(self._paces) and all(steady))
+        is_steady = self.age() > _SETTLED_SECONDS and bool(self._paces) and self._slowdown < _SLOWER
+        return is_steady or self.age() > _OLD_SECONDS
 
     def sample_interval(self, stack: Stack | None, is_loader_worker: bool) -> float:
         wanted = self._wanted_interval(stack, is_loader_worker)
@@ -86,7 +87,7 @@ class Schedule:
         if self.age() < 1:
             return max(_DENSEST, _DENSE * self.age())
         interval = min(_SPARSEST, _DENSE * max(1.0, self.age() / _DENSE_SECONDS) ** 1.5)
-        return max(_DENSE, interval / 2) if self._pace < self._first_pace / 1.5 else interval
+        return max(_DENSE, interval / 2) if self._slowdown > _MUCH_SLOWER else interval
 
     def flush_seconds(self) -> float:
         """What a kill may lose."""

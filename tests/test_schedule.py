@@ -1,0 +1,34 @@
+"""How often the probe looks, on a made-up clock."""
+
+import pytest
+
+from whyslower_probe.schedule import Schedule
+from whyslower_probe.stacks import Loop, Stack
+
+STACK = Stack(0, (Loop(0, None, 0),), (("train.py", 1, "<module>"),), False)
+
+
+def samples_a_second(age, sample_seconds, steps_a_second=lambda now: 500):
+    schedule, now = Schedule(0.0), 0.0
+    while now < age:
+        schedule.notice(STACK, now)
+        width = schedule.window_seconds()
+        samples = width / schedule.sample_interval(STACK, False)
+        schedule.notice_cost(samples * sample_seconds, width, width, samples)
+        schedule.notice_pace({0: round(width * steps_a_second(now))}, width)
+        now += width
+    return 1 / schedule.sample_interval(STACK, False)
+
+
+@pytest.mark.parametrize(("age", "share"), [(30, 0.006), (120, 0.003)])
+def test_dear_samples_are_thinned_to_a_share_of_the_cpu_time(age, share):
+    assert samples_a_second(age, 2.8e-4) * 2.8e-4 == pytest.approx(share, rel=0.05)
+
+
+def test_cheap_samples_are_not_thinned_and_the_dearest_only_so_far():
+    assert samples_a_second(120, 2e-5) == pytest.approx(25)
+    assert samples_a_second(120, 1e-2) == pytest.approx(10)
+
+
+def test_a_young_run_that_slows_is_sampled_densely_whatever_that_costs():
+    assert samples_a_second(30, 4e-4, lambda now: 500 / (1 + now / 10)) == pytest.approx(50)
