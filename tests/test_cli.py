@@ -96,13 +96,30 @@ class TestRefusals:
             ("report --pattern x", "name one"),
             ("explain growing-contianer", "did you mean growing-container?"),
             ("explain xyzzy", "whyslower explain"),
-            ("train.py", "train.py"),
+            ("explain memory", "did you mean memory-leak or memory-pressure"),
+            ("train.py --epochs 3", "`whyslower run train.py --epochs 3`"),
+            ("python train.py", "`whyslower run python train.py`"),
+            ("help", "`whyslower --help`"),
+            ("run --epochs 3 train.py", "go after its name"),
+            ("run CUDA_VISIBLE_DEVICES=0 python train.py", "`CUDA_VISIBLE_DEVICES=... whyslower run`"),
+            ("run train", "did you mean train.py?"),
+            ("attach train.py", "pgrep"),
+            ("compare .", "`whyslower compare --help`"),
         ],
     )
     def test_one_sentence_before_anything_runs_or_is_created(self, tmp_path, arguments, cause):
         write(tmp_path / "train.py", "print('ran')")
         assert_refused(cli(tmp_path, *arguments.split()), cause)
         assert os.listdir(tmp_path) == ["train.py"]
+
+    @pytest.mark.parametrize(
+        ("word", "advice"),
+        [("lesson.ipynb", "%%whyslower"), ("job.sh", "`-- bash job.sh`"), ("python job.py", "leave out the quotes")],
+    )
+    def test_what_cannot_be_run_as_typed_gets_a_way_on(self, tmp_path, word, advice):
+        write(tmp_path / "lesson.ipynb", "{}")
+        write(tmp_path / "job.sh", "echo ran")
+        assert_refused(cli(tmp_path, "run", word), advice)
 
     def test_a_full_output_folder(self, tmp_path):
         ran = cli(tmp_path, "run", "--out", "runs", "--", "echo", "ran", prepare=limit_files_to(0))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shlex
+import shutil
 from typing import Annotated, Any
 
 import typer
@@ -55,8 +57,23 @@ def dispatch(words: list[str]) -> int | None:
         # Given no arguments, Typer would expand the program's wildcards on Windows.
         status: int | None = typer.main.get_command(app).main(words, prog_name="whyslower", standalone_mode=False)
     except _UsageError as error:
-        message = " ".join(error.format_message().split())
-        raise InputError(message[:1].lower() + message[1:] + ("" if message.endswith((".", "?")) else ".")) from None
+        raise InputError(_sentence(" ".join(error.format_message().split()), words)) from None
     except typer.Abort:
         return 130
     return status
+
+
+def _sentence(message: str, words: list[str]) -> str:
+    message = message[:1].lower() + message[1:].removesuffix(".")
+    if message.endswith("?"):
+        return message
+    if message.startswith("no such command"):
+        is_program = words[0].endswith(".py") or (len(words) > 1 and shutil.which(words[0]))
+        way_on = f"to watch it, type `whyslower run {shlex.join(words)}`" if is_program else "see `whyslower --help`"
+    elif message.startswith("no such option") and words[0] == "run":
+        way_on = "a script's own options go after its name"
+    elif message.startswith("missing argument"):
+        way_on = f"see `whyslower {words[0]} --help`"
+    else:
+        return f"{message}."
+    return f"{message}; {way_on}."

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from whyslower.cli import console, options, output
 from whyslower.cli.wishes import seconds_in, wishes_from
+from whyslower.errors import InputError
 from whyslower.live.run import watch_job
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def attach(
-    pid: Annotated[int, typer.Argument(metavar="PID", help="The job's process id; `pgrep -af python` lists them.")],
+    pid: Annotated[str, typer.Argument(metavar="PID", help="The job's process id; `pgrep -af python` lists them.")],
     duration: Annotated[
         str,
         typer.Option("--for", metavar="DURATION", help="How long to watch, such as 90s or 10m. Ctrl-C ends sooner."),
@@ -39,14 +39,16 @@ def attach(
       whyslower attach 4711
       whyslower attach 4711 --for 10m --log runs/train.log
     """
+    if not pid.strip().isdecimal():
+        raise InputError(f"attach takes a process id, which `pgrep -af python` lists, not {pid!r}.")
     seconds = seconds_in(duration, "--for")
     wishes = wishes_from(stall_after, log, pattern, log_exists=True)
     files = output.Files(json_file, html_file, markdown_file)
     files.check(log)
 
-    def present(report: Report, record: Path) -> None:
+    def present(report: Report, _claims: object) -> None:
         if not files.printed:
             console.show(output.text_for(sys.stdout, report))
         files.write(report)
 
-    watch_job(pid, seconds, out, wishes, present=present)
+    watch_job(int(pid), seconds, out, wishes, present=present)

@@ -21,7 +21,7 @@ def _cause_ids() -> list[str]:
 def explain(
     cause: Annotated[
         str | None,
-        typer.Argument(metavar="[CAUSE]", help="The name of a cause, as a report gives it.", autocompletion=_cause_ids),
+        typer.Argument(metavar="CAUSE", help="The name of a cause, as a report gives it.", autocompletion=_cause_ids),
     ] = None,
 ) -> None:
     """List the causes that whyslower knows, or explain one.
@@ -46,5 +46,6 @@ def explain(
 
 
 def _hint(typed: str, names: list[str]) -> str:
-    nearest = [name for name in names if typed in name] or difflib.get_close_matches(typed, names)
-    return f"did you mean {nearest[0]}?" if nearest else "`whyslower explain` lists them all."
+    containing = sorted((name for name in names if typed in name), key=lambda name: (name.index(typed), name))
+    nearest = containing[:3] or difflib.get_close_matches(typed, names, n=1)
+    return f"did you mean {' or '.join(nearest)}?" if nearest else "`whyslower explain` lists them all."

@@ -77,10 +77,6 @@ def check_json_target(target: Path, *inputs: Path | None) -> None:
     _check(_JSON, target, inputs)
 
 
-def write_json(report: Report, target: Path) -> None:
-    _write(_JSON, report, target)
-
-
 def _check(form: _Form, target: Path, inputs: tuple[Path | None, ...]) -> None:
     if target.suffix == ".py":
         raise InputError(f"{form.flag} takes the name of a file to write, and {target} looks like a script.")

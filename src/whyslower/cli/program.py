@@ -9,6 +9,7 @@ import sys
 from whyslower.errors import InputError
 
 _SCRIPT_SUFFIXES = (".py", ".pyw", ".pyc", ".pyz")
+_RUNNERS = {".sh": "bash", ".R": "Rscript", ".m": "octave", ".jl": "julia"}
 
 
 def begins_program(word: str) -> bool:
@@ -29,7 +30,7 @@ def command_for(words: list[str]) -> list[str]:
     if not _means_script(first):
         return _checked_command(words)
     if not os.path.exists(first):
-        raise InputError(f"the script {first} does not exist.")
+        raise InputError(f"the script {first} does not exist{_hint(first)}")
     if os.path.isdir(first) and not os.path.exists(os.path.join(first, "__main__.py")):
         raise InputError(f"{first} is a folder with no __main__.py; name the script inside it.")
     return [_python(), *words]
@@ -51,10 +52,26 @@ def _checked_command(command: list[str]) -> list[str]:
     if shutil.which(name):
         return command
     if not os.path.isfile(name):
-        raise InputError(f"the command {name} was not found.")
+        raise InputError(f"the command {name} was not found{_hint(name)}")
+    if name.endswith(".ipynb"):
+        raise InputError(f"{name} is a notebook; in it, run `%load_ext whyslower` and begin the cell with %%whyslower.")
     if os.access(name, os.X_OK):
         raise InputError(f"the command {name} is not on PATH; write ./{name} for the file in this folder.")
-    raise InputError(f"{name} is not executable; put the program that runs it in front, as in `-- python train.py`.")
+    example = f"{_RUNNERS.get(_suffix(name), 'python')} {name}"
+    raise InputError(f"{name} is not executable; put the program that runs it in front, as in `-- {example}`.")
+
+
+def _hint(missing: str) -> str:
+    """Ends the sentence that says it is missing."""
+    variable, is_setting, _ = missing.partition("=")
+    if is_setting and variable.isidentifier():
+        return f"; a variable goes in front, as in `{variable}=... whyslower run`."
+    if os.path.isfile(missing + ".py"):
+        return f"; did you mean {missing}.py?"
+    words = missing.split()
+    if len(words) > 1 and (shutil.which(words[0]) or os.path.isfile(words[0])):
+        return "; leave out the quotes around it."
+    return "."
 
 
 def _python() -> str:

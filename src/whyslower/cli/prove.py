@@ -25,7 +25,7 @@ _SECONDS_BETWEEN_LINES = 30
 
 def prove(
     record: Annotated[
-        Path | None, typer.Argument(metavar="[RECORD]", help="A record of `whyslower run`. By default the latest here.")
+        Path | None, typer.Argument(metavar="RECORD", help="A record of `whyslower run`. By default the latest here.")
     ] = None,
     patch: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Try this unified diff instead of the report's fix.")
