@@ -170,6 +170,15 @@ class TestRuns:
         trend = level(read(lines(frames, [45] * 9)), "epoch")
         assert (trend.points, ends(trend)) == (9, (45, 45))
 
+    def test_keras_leaves_a_long_first_step_out_of_its_later_means(self):
+        frames = lines("{n}/85 ━━━━━━━━━━━━ 3s {t}ms/step - loss: 1", [50] * 83, start=2)
+        fits = (
+            f"1/85 ━━━━━━━━━━━━ 9s {first}/step - loss: 1\n{frames}85/85 ━━━━━━━━━━━━ {whole} 50ms/step - loss: 1\n"
+            for first, whole in [("7s", "11s"), ("50ms", "4s"), ("50ms", "4s")]
+        )
+        report = read("".join(fits))
+        assert (report.verdict, ends(level(report, "step"))) == ("steady", (0.05, 0.05))
+
     def test_a_loop_of_predict_calls(self):
         trend = read(lines("1/1 [======] - 0s {t:.0f}ms/step", ramp(20, 90, 400))).trends[0]
         assert (trend.unit, trend.points, trend.verdict) == ("call", 400, "slowing")

@@ -67,6 +67,9 @@ class Bars:
         if done >= total and (match["eta"] or (shown.number == 0 and each and each.number > 1 + each.rounding)):
             # Keras draws a full bar with an ETA of 0s, validates, and draws it again.
             return Row(Kind("fit", form="keras"), {})
+        if done == 1 < total:
+            # Later frames leave the first step, with its compiling, out of their mean. The clock would run backwards.
+            return Row(Kind("fit", form="keras"), {})
         if done >= total:
             is_finer = each and each.rounding < 1 and abs(each.number - shown.number) <= 0.5 + each.rounding
             elapsed = each if each and is_finer else shown

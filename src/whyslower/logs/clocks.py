@@ -75,6 +75,8 @@ def read_timing(field: Field, values: Floats, rounding: Floats, run: Progress, w
     if not np.any(values > 0):
         return None
     name = f"`{field.name}`" if field.name else "the unlabelled time"
+    if field.name in ("in", "at", "is"):
+        name = f"the time after `{field.name}`"
     if field.name == f"s/{field.unit}":
         name = f"the printed speed ({wording.plural(field.unit)} a second, or its inverse)"
     if field.role == "stamp":
