@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from simulated import causes_in, level, slowing_by, total
+from simulated import Simulation, causes_in, level, slowing_by, total
 
+from whyslower.analysis.spending import describe_spending
+from whyslower.causes.waste import thread_oversubscription
 from whyslower.diagnosis import judge
-from whyslower.readings import Machine, Readings
+from whyslower.readings import Machine, Neighbour, Readings
 from whyslower.timeline import Run
 
 QUIET = {
@@ -31,6 +33,31 @@ def sharing(early, late):
     """The program gets this much of its one core, and queues for the rest."""
     ran = dict.fromkeys(("cpu", "ran", "own ran"), (early, late))
     return ran | dict.fromkeys(("waited", "own waited"), (1 - early, 1 - late))
+
+
+def test_a_neighbour_is_not_said_to_explain_turns_that_differ_among_themselves():
+    def cost(done):
+        return (0.002 if done < 0.1 else 0.01) * (2 if done > 0.6 else 1)
+
+    def add_readings(timeline):
+        readings = {name: total(timeline, *rates) for name, rates in {**QUIET, **sharing(1, 0.5)}.items()}
+        return replace(timeline, machine=Machine(readings=readings))
+
+    uneven = Simulation([cost] * 3, steps=4000, noise=0.2).report(add_readings).findings[0]
+    even = report_with(sharing(1, 0.5)).findings[0]
+    assert (uneven.cause, even.cause) == ("cpu-contention", "cpu-contention")
+    assert ["speak only for a rise from" in finding.evidence[-1] for finding in (uneven, even)] == [True, False]
+
+
+@pytest.mark.parametrize(("job_size", "threads", "is_waste"), [(0, 4, True), (2, 4, False), (2, 6, True)])
+def test_a_ranks_thread_for_talking_to_the_others_is_not_one_too_many(job_size, threads, is_waste):
+    timeline = slowing_by(1).timeline()
+    levels = {"cores": 2, "busy processes": 2, "threaded processes": 2, "busy threads": threads}
+    readings = {name: level(timeline, value, value) for name, value in levels.items()}
+    readings |= {name: total(timeline, 2, 2) for name in ("ran", "waited")}
+    timeline = replace(timeline, machine=Machine(readings=readings), job_size=job_size)
+    spending = describe_spending(timeline, timeline.end > 0, None, [], [])
+    assert bool(thread_oversubscription.find(spending)) == is_waste
 
 
 def test_a_hot_processor():
@@ -75,6 +102,18 @@ def test_a_program_that_reads_ever_more_is_not_excused_by_its_disk():
     waits = {"own ran": (0.8, 0.4), "disk wait": (0.2, 0.6), "io stall": (0.2, 0.6)}
     assert causes_in(report_with({**waits, "read": (1e7, 5e6)})) == ["slow-storage"]
     assert "slow-storage" not in causes_in(report_with({**waits, "read": (1e7, 3e7)}))
+
+
+@pytest.mark.parametrize(("looked", "is_named"), [(0.98, True), (0.7, True), (0.2, False)])
+def test_a_rival_is_named_from_the_monitors_last_look_unless_that_is_old(looked, is_named):
+    def add_rival(timeline):
+        readings = {name: total(timeline, *rates) for name, rates in (QUIET | sharing(1, 0.5)).items()}
+        rival = Neighbour(looked * timeline.end[-1], 99, "ffmpeg", 0.5, 0, False)
+        return replace(timeline, machine=Machine(readings=readings, neighbours=(rival,)))
+
+    finding = slowing_by(2).report(add_rival).findings[0]
+    assert finding.cause == "cpu-contention"
+    assert ("ffmpeg" in " ".join(finding.evidence)) == is_named
 
 
 def test_a_shortage_that_was_always_there_is_a_remark():

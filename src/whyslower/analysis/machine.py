@@ -76,9 +76,13 @@ class MachineUse:
 
     def lately(self, neighbours: Iterable[Neighbour]) -> list[Neighbour]:
         """Each other process once, with its mean use while the run was slow."""
+        start, end = self.slow[0], self.slow[1] + 1
+        recent = [neighbour for neighbour in neighbours if min(start, end / 2) <= neighbour.time <= end]
+        # The monitor looks less often while the queueing stays as it is, so its last look may still hold.
+        start = min(start, max((neighbour.time for neighbour in recent), default=start))
         seen = defaultdict(list)
-        for neighbour in neighbours:
-            if self.slow[0] <= neighbour.time <= self.slow[1] + 1 and neighbour.pid != self.machine.pid:
+        for neighbour in recent:
+            if neighbour.time >= start and neighbour.pid != self.machine.pid:
                 seen[neighbour.pid].append(neighbour)
         return [looks[-1]._replace(cores=float(np.mean([look.cores for look in looks]))) for looks in seen.values()]
 

@@ -9,6 +9,7 @@ from whyslower import wording
 from whyslower.analysis.facts import Facts
 from whyslower.analysis.gauges import Movement
 from whyslower.analysis.lines import Growth
+from whyslower.analysis.program import Program
 from whyslower.findings import Cause, Confidence, Finding, Fix, Kind, Location
 from whyslower.timeline import Compiles, Place
 
@@ -82,12 +83,18 @@ def finding(
     confidence: Confidence = "likely",
     kind: Kind | None = None,
 ) -> Finding:
-    locations = tuple(locate(facts, place) for place in dict.fromkeys(place.whole for place in places if place))
+    locations = locate_all(facts.program, places)
     return Finding(cause.id, kind or cause.kind, confidence, summary, tuple(filter(None, evidence)), locations, fix)
 
 
 def locate(facts: Facts, place: Place) -> Location:
     return Location(place.file, place.line, facts.program.line(place))
+
+
+def locate_all(program: Program, places: Iterable[Place | None]) -> tuple[Location, ...]:
+    """Each line once."""
+    lines = dict.fromkeys(place.whole for place in places if place)
+    return tuple(Location(place.file, place.line, program.line(place)) for place in lines)
 
 
 def at(place: Place) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from whyslower import wording
 from whyslower.analysis.facts import Facts
 from whyslower.analysis.machine import Change
-from whyslower.causes.claims import Claim, Open, finding
+from whyslower.causes.claims import Claim, Open, each, finding
 from whyslower.findings import Cause, Fix
 from whyslower.readings import Neighbour
 from whyslower.timeline import Place
@@ -16,6 +16,7 @@ from whyslower.timeline import Place
 # Of the added time.
 ENOUGH = 0.4
 _MAX_NAMED = 3
+_UNEVEN = 2
 
 
 def is_open(facts: Facts, unexplained: Open) -> bool:
@@ -34,11 +35,21 @@ def blame(
     places: Iterable[Place | None] = (),
 ) -> Claim:
     """A machine that is short of something slows the lines that need it most, so it accounts for those too."""
+    evidence = [*evidence, _other_paces(facts)]
     # With no reading from the time when the run was quick, the shortage may always have been there.
     report = finding(
         facts, cause, summary, evidence, places, fix, confidence="likely" if facts.machine.quick else "possible"
     )
     return Claim(report, unexplained.growths if explains_lines else (), clock=True, machine=True)
+
+
+def _other_paces(facts: Facts) -> str | None:
+    """Where turns differ much among themselves, the run's very ends show more than the machine accounts for."""
+    use = facts.machine
+    if use.quick is None or use.spans.pace(0.9, 1) < _UNEVEN * use.ratio * use.spans.pace(0, 0.1):
+        return None
+    early, late = map(wording.duration, use.pace)
+    return f"These figures are from longer stretches, and speak only for a rise from {early} to {late} {each(facts)}."
 
 
 def then_and_now(facts: Facts, change: Change, say: Callable[[float], str]) -> str:

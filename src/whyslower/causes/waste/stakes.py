@@ -6,7 +6,8 @@ from collections.abc import Iterable
 
 from whyslower import wording
 from whyslower.analysis.spending import Spending
-from whyslower.findings import Cause, Confidence, Finding, Fix, Location
+from whyslower.causes.claims import locate_all
+from whyslower.findings import Cause, Confidence, Finding, Fix
 from whyslower.timeline import Place
 
 _MIN_SHARE, _MIN_SECONDS = 0.1, 1.5
@@ -28,6 +29,5 @@ def waste(
 ) -> Finding:
     lost, whole = wording.duration(share * spending.seconds), wording.duration(spending.seconds)
     stake = f"At stake: about {lost} of the {whole} after warm-up."
-    lines = dict.fromkeys(place.whole for place in places if place)
-    locations = tuple(Location(place.file, place.line, spending.program.line(place)) for place in lines)
+    locations = locate_all(spending.program, places)
     return Finding(cause.id, "waste", confidence, summary, (*filter(None, evidence), stake), locations, fix, share)

@@ -37,6 +37,9 @@ def find(spending: Spending) -> Finding | None:
     # Each reading describes the time since the one before.
     lasted = np.diff(np.clip(times, spending.start, spending.end), prepend=max(spending.start, times[0]))
     crowded = (threaded >= 2) & (threads >= _MIN_CROWDING * cores) & (lasted > 0)
+    if spending.timeline.job_size:
+        # A rank that computes on one thread has a second for talking to the others, which no setting removes.
+        crowded &= threads > processes + threaded
     ran, waited = (readings[name].rate(spending.start, spending.end) for name in ("ran", "waited"))
     if not crowded.any() or waited < _MIN_QUEUEING * (ran + waited):
         return None
