@@ -103,6 +103,15 @@ BARE_LOOPS = {
         """,
         [("step", about(300))],
     ),
+    "three epochs that mostly validate": (
+        """
+        for epoch in range(3):
+            for batch in range(100):
+                sleep(0.004)
+            sleep(0.5)
+        """,
+        [("step", about(300)), ("epoch", 3)],
+    ),
     "whyslower.step() outranks the loop's own variable": (
         """
         import whyslower
@@ -161,6 +170,20 @@ def test_a_loop_with_no_counter_is_counted_through_sys_monitoring(tmp_path, othe
     watched, timeline = watch_program(tmp_path, NO_COUNTER, python=other_python("3.13"))
     assert [counter.source for counter in timeline.counters] == ["jump"]
     assert levels(watched.report) == [("step", about(600))]
+
+
+def test_one_helper_counts_for_each_line_that_calls_it_however_many_ways_lead_there(tmp_path):
+    program = """
+        import whyslower
+        def done():
+            whyslower.step()
+        for index in range(600):
+            done()
+            if index % 3 == 0:
+                eval("done()")
+    """
+    _, timeline = watch_program(tmp_path, program)
+    assert [counter.turns.sum() for counter in timeline.counters if counter.source == "explicit"] == [600, 200]
 
 
 def test_without_sys_monitoring_it_is_not_guessed(tmp_path, other_python):

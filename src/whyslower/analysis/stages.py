@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from whyslower.analysis.counter_sources import LIBRARY_SOURCES, LOOP_SOURCES
-from whyslower.analysis.counter_sources import STEP_SOURCES as STEP_SOURCES
+from whyslower.analysis.counter_sources import LIBRARY_SOURCES, LOOP_SOURCES, STEP_SOURCES
+from whyslower.analysis.spans import MIN_BLOCKS
 from whyslower.timeline import Counter, Mask, Timeline
 
 _LOOKS_PER_GAP = 4
@@ -143,14 +143,17 @@ def _step_counter(timeline: Timeline, steps: list[Counter], counters: list[Count
 
 def _busiest_loop(timeline: Timeline, loop: int, counters: list[Counter]) -> Counter | None:
     """With no optimizer to go by, the step is the innermost counted loop that takes most of its parent's time."""
-    seconds = timeline.seconds_in(stacks_in(timeline, loop)).sum()
-    children = [number for number, child in timeline.loops.items() if child.parent == loop]
-    for child in children:
-        if timeline.seconds_in(stacks_in(timeline, child)).sum() > seconds / 2:
-            inner = _busiest_loop(timeline, child, counters)
-            if inner:
-                return inner
-    return _loop_counter(timeline, loop, counters)
+
+    def seconds_in(number: int) -> float:
+        return float(timeline.seconds_in(stacks_in(timeline, number)).sum())
+
+    own = _loop_counter(timeline, loop, counters)
+    # In a few epochs with a long validation each, only the steps can show a trend.
+    share = _MIN_STAGE_SHARE if own and own.turns.sum() <= MIN_BLOCKS else 0.5
+    child = max((number for number, c in timeline.loops.items() if c.parent == loop), key=seconds_in, default=None)
+    if child is not None and seconds_in(child) > share * seconds_in(loop):
+        return _busiest_loop(timeline, child, counters) or own
+    return own
 
 
 def _outer_counters(timeline: Timeline, step: Counter, counters: list[Counter]) -> list[Counter]:
