@@ -1,9 +1,22 @@
 """Which cause a growing line is put down to, on written timelines."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from simulated import Simulation, causes_in, constant
+
+from whyslower.analysis.links import follows
+
+
+def test_an_unsteady_clock_does_not_cut_a_line_from_its_container():
+    random = np.random.default_rng(0)
+    size = np.linspace(400, 12000, 24)
+    growth = SimpleNamespace(cost=np.tile([4.0, 100.0], 12)[::-1], samples=np.full(24, 20.0))
+    growth.seconds = size * random.lognormal(0, 0.3, 24)
+    assert follows(growth, SimpleNamespace(by_block=size))
+    assert not follows(growth, SimpleNamespace(by_block=random.permutation(size)))
 
 
 def test_a_line_that_takes_nearly_all_of_the_step_is_still_tied_to_its_container():
@@ -14,6 +27,18 @@ def test_a_line_that_takes_nearly_all_of_the_step_is_still_tied_to_its_container
         for seed in range(20)
     ]
     assert [causes_in(report) for report in reports] == [["growing-container"]] * 20
+
+
+@pytest.mark.parametrize("adding", ["append(next(draws))", "extend([next(draws), next(draws)])"])
+def test_the_example_of_a_running_total_computes_each_item_once(adding):
+    source = f"for step in range(9000):\n    mean = sum(kept) / len(kept)\n    kept.{adding}\n"
+    costs = [lambda done: 0.004 + 0.006 * done, constant(0.006)]
+    report = Simulation(costs, 9000, noise=0.2, source=source, gauges={"kept": lambda done: 9000 * done}).report()
+    _, start, *body = (line[2:] for line in report.findings[0].fix.example if not line.startswith("-"))
+    variables = {"kept": [], "draws": iter(range(100))}
+    exec("\n".join([start, *body * 5]), variables)
+    assert variables["kept"] == list(range(len(variables["kept"])))
+    assert variables["mean"] == np.mean(variables["kept"])
 
 
 def test_taking_the_next_item_does_not_go_through_them_all():

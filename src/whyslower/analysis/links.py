@@ -17,7 +17,7 @@ from whyslower.analysis.names import NAMESAKE, OWNER, Addition, Mention
 from whyslower.analysis.program import LOOPS, Statement, called_name
 from whyslower.timeline import Gauge, Place
 
-_MIN_CORRELATION, _CLOSE, _DOMINANT = 0.5, 0.9, 0.7
+_MIN_CORRELATION, _CLOSE, _DOMINANT = 0.5, 0.7, 0.7
 _DIRECT = 1.5
 _ENOUGH_SAMPLES = 25
 # Attribute names so common in libraries that sharing one says nothing.

@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from whyslower.analysis.program import Statement, called_name
@@ -42,6 +43,7 @@ class Addition(NamedTuple):
     item: ast.expr | None  # what is added
 
 
+@lru_cache(maxsize=4096)
 def parts_of_name(name: str) -> Parts:
     found = [m[1] or m[2] or (ANY_ITEM if m[0].startswith("[") else "") for m in _PART.finditer(name)]
     return tuple(filter(None, found))
@@ -68,6 +70,8 @@ def without_items(gauge: Gauge) -> Gauge:
 def mentions(statement: Statement, gauge: Gauge) -> list[Mention]:
     """The statement's expressions that refer to the gauge's object, best first."""
     paths = [parts_of_name(name) for name in (gauge.name, *gauge.aliases)]
+    if all(map(statement.spelled.isdisjoint, paths)):
+        return []
     # In `stats.total`, the name `stats` leads elsewhere; in `stats.mean()`, it is handed over whole.
     methods = {call.func for call in statement.calls}
     passed_through = {n.value for n in statement.nodes if isinstance(n, ast.Attribute) and n not in methods}

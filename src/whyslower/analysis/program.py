@@ -56,6 +56,12 @@ class Statement:
     def calls(self) -> list[ast.Call]:
         return [node for node in self.nodes if isinstance(node, ast.Call)]
 
+    @cached_property
+    def spelled(self) -> set[str]:
+        """The variables, attributes and strings in it."""
+        words = (getattr(node, field, None) for node in self.nodes for field in ("id", "attr", "value"))
+        return {word for word in words if isinstance(word, str)}
+
     def text(self, changes: dict[ast.expr, str] | None = None) -> str:
         """Its source, with some expressions replaced; for a compound statement, its header."""
         first = self.node.lineno

@@ -216,15 +216,17 @@ def _running_total(name: str, use: Mention, addition: Addition | None) -> Fix | 
             and how in ("append", "extend")
         ):
             stem = name if name.replace(".", "").isidentifier() else "running"
-            total, count, item = f"{stem}_total", f"{stem}_count", adding.source(addition.item)
+            total, count = f"{stem}_total", f"{stem}_count"
             changes: dict[ast.expr, str] = {
                 c: count for c in statement.calls if called_name(c) == "len" and names.uses(c, use.node)
             }
             changes[call] = total if function == "sum" else f"({total} / {count})"
+            # From the container, since the item's own expression may cost time, or draw another number.
+            kept = addition.mention.text
             updates = (
-                [f"{total} += {item}", f"{count} += 1"]
+                [f"{total} += {kept}[-1]", f"{count} += 1"]
                 if how == "append"
-                else [f"{total} += sum({item})", f"{count} += len({item})"]
+                else [f"{total} += sum({kept}[{count}:])", f"{count} = len({kept})"]
             )
             return Fix(
                 f"Keep a running total, and `{name}` need not be read again.",

@@ -71,13 +71,13 @@ def _claim(facts: Facts, link: Link, growths: tuple[Growth, ...]) -> Claim:
     limit = limit_of(facts, movement)
     calls = facts.calls_of(link.growth)
     inside = f", inside {calls[0].module.partition('.')[0]}," if calls and not use else ""
+    subject = f"`{name}`" if name == movement.gauge.name else f"That is `{movement.gauge.name}`, which"
     report = finding(
         facts,
         CAUSE,
         f"each {facts.unit} goes through all of `{name}`, which keeps getting longer",
         [
-            f"`{movement.gauge.name}` grows by {rise(facts, movement, noun)}"
-            + (f", at {at(added_at)}." if added_at else "."),
+            f"{subject} grows by {rise(facts, movement, noun)}" + (f", at {at(added_at)}." if added_at else "."),
             slow_place and f"The cost of {at(slow_place)}{inside} rises with it.",
             limit and f"It stops growing at {limit}, and the cost then stays high.",
             memory_evidence(facts),
