@@ -52,16 +52,24 @@ class Example:
     def sources(self):
         return [*PROGRAMS.glob("*.py"), *self.folder.glob("*.py")]
 
+    @property
+    def can_run(self):
+        return "guest" not in self.expected or "GUEST" in os.environ
+
+    def watch(self, script, project):
+        """Runs a script in the empty folder `project`, and returns its record."""
+        for source in self.sources:
+            shutil.copy(source, project)
+        guest = [os.environ["GUEST"], *map(str, self.expected["guest"])] if "guest" in self.expected else []
+        ran = run(project, *guest, WHYSLOWER, "run", f"{script}.py")
+        assert bool(ran.status) == (script == "trigger" and "killed" in self.expected), ran.stdout + ran.stderr
+        return find_record(project)
+
     def record(self, script):
         """Runs a script, saves its record without this machine's name and paths, and returns the report."""
         with tempfile.TemporaryDirectory() as scratch:
             project = Path(scratch).resolve()
-            for source in self.sources:
-                shutil.copy(source, project)
-            guest = [os.environ["GUEST"], *map(str, self.expected["guest"])] if "guest" in self.expected else []
-            ran = run(project, *guest, WHYSLOWER, "run", f"{script}.py")
-            assert bool(ran.status) == (script == "trigger" and "killed" in self.expected), ran.stdout + ran.stderr
-            self._save(find_record(project), project, script)
+            self._save(self.watch(script, project), project, script)
             return json.loads(as_json.render(diagnose(self.unpack(script, project / "saved"))))
 
     def _save(self, record, project, script):
@@ -106,7 +114,7 @@ class Example:
 EXAMPLES = [Example(path.parent) for path in sorted(PROGRAMS.glob("*/*/expect.json"))]
 
 if __name__ == "__main__":
-    for example in [example for example in EXAMPLES if "guest" not in example.expected or "GUEST" in os.environ]:
+    for example in [example for example in EXAMPLES if example.can_run]:
         for script in SCRIPTS:
             if any(word in f"{example}/{script}" for word in sys.argv[1:] or [""]):
                 print(f"{example}/{script}:", example.mistake(script, example.record(script)) or "ok", flush=True)
