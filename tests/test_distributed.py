@@ -14,7 +14,12 @@ from running import PATIENCE_SECONDS, WHYSLOWER, run, start, wait_until, watch, 
 from simulated import FILE, Simulation, causes_in, constant
 
 from whyslower import wording
+from whyslower.activity import Activity, Frame, Pause, Thread
+from whyslower.analysis.ranks import compare_ranks, ranks_in
 from whyslower.diagnosis import diagnose, judge
+from whyslower.live.follow import reports_while_running
+from whyslower.live.job import is_first_to_warn
+from whyslower.record.reader import read_record
 from whyslower.timeline import Collection, LibraryCall, Run, Stack
 
 TRAINING = """
@@ -145,6 +150,47 @@ def test_two_runs_are_not_merged(hosts):
     assert (refused.status, "whyslower compare" in refused.stderr) == (2, True)
 
 
+def test_an_outline_gives_each_rank_the_same_own_time(hosts):
+    whole, outline = (compare_ranks(ranks_in(read_record(hosts / "whole", in_outline=way))) for way in (False, True))
+    assert len(outline.timelines[0].stacks) < len(whole.timelines[0].stacks)
+    np.testing.assert_allclose(outline.own, whole.own, atol=1e-9)
+
+
+@pytest.fixture
+def tasks(hosts):
+    """The two records side by side, as `srun` leaves them."""
+    run_file = (hosts / "host0" / "record" / "run.json").read_text()
+    records = [hosts / "host0" / "record", shutil.move(hosts / "host1" / "record", hosts / "host0" / "other")]
+    (records[1] / "run.json").write_text(run_file)
+    return records
+
+
+def test_one_task_gives_each_early_warning(tasks):
+    assert [is_first_to_warn(record, "memory-leak") for record in tasks[::-1]] == [True, False]
+    assert [is_first_to_warn(record, "handle-leak") for record in tasks] == [True, False]
+
+
+def test_following_one_task_shows_the_whole_job(tasks, monkeypatch):
+    monkeypatch.setattr("os.nice", lambda _: 0)
+    for monitor in (record / "monitor.jsonl" for record in tasks):
+        monitor.write_text("".join(line for line in monitor.read_text().splitlines(True) if '"e":"exit"' not in line))
+    report = next(reports_while_running(tasks[:1]))
+    assert (report.findings[0].cause, report.findings[0].ranks) == ("straggler", (1,))
+
+
+def test_a_failed_job_is_put_down_to_the_first_rank_that_crashed_and_not_to_the_launcher(hosts):
+    errors = {None: "ChildFailedError", 0: "RuntimeError", 1: "KeyError"}
+    for file in (hosts / "whole").glob("processes/*.jsonl"):
+        events = [json.loads(line) for line in file.read_text().splitlines() if line]
+        rank = next((event["rank"] for event in events if event["e"] == "rank"), None)
+        events[0]["wall"] -= 60 * (rank or 0)
+        events.append({"e": "end", "t": 99, "error": errors[rank]})
+        file.write_text("".join(json.dumps(event) + "\n" for event in events))
+    first, second, *_ = diagnose(hosts / "whole").notes
+    assert first.startswith("The program crashed with KeyError")
+    assert second.startswith("Rank 0 crashed with RuntimeError and rank 1 crashed with KeyError.")
+
+
 def job(own_costs, seed=0, steps=4000, collections=lambda rank: ()):
     """Each rank works for its own time, and then waits in backward() for the slowest."""
 
@@ -180,6 +226,71 @@ def test_the_rank_whose_own_time_grew_is_named(size, seed):
 def test_uneven_ranks_that_keep_their_pace_are_left_in_peace(seed):
     report = report_on(job([constant(0.004), constant(0.009), constant(0.003)], seed))
     assert set(causes_in(report)) <= {"machine-slowdown"}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_rank_with_far_more_to_do_all_along_gets_a_note(seed):
+    report = report_on(job([constant(0.004), constant(0.014), constant(0.003)], seed))
+    assert "the other ranks wait for rank 1" in report.notes[-2]
+    assert report.notes[-1].endswith("The figures are rank 1's.")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_among_even_ranks_none_sets_the_pace(seed):
+    report = report_on(job([constant(0.004), constant(0.005), constant(0.004)], seed))
+    assert not any("wait for" in note for note in report.notes)
+    assert not any(line.startswith("Found on") for finding in report.findings for line in finding.evidence)
+
+
+FINISHED, KILLED, ABANDONED = {"has_ended": True}, {}, {"has_ended": True, "error": "RuntimeError"}
+
+
+@pytest.mark.parametrize(
+    ("ends", "status", "said"),
+    [
+        ([ABANDONED, FINISHED, ABANDONED], 1, "If rank 1 left the loop early"),
+        ([ABANDONED, KILLED, KILLED], 1, "Rank 0 crashed with RuntimeError and ranks 1 and 2 were killed."),
+        ([KILLED] * 3, -15, None),
+        ([FINISHED, KILLED, FINISHED], 0, None),
+    ],
+)
+def test_a_failed_job_says_how_each_rank_ended(ends, status, said):
+    ranks = tuple(replace(rank, **end) for rank, end in zip(job([constant(0.004)] * 3), ends))
+    notes = [note for note in judge(Run((), ranks, status=status)).notes if note.startswith("Rank")]
+    assert [said in note for note in notes] == [True] * bool(said)
+
+
+PARTS = """\
+for epoch in range(9):
+    for batch in loader:
+        model(batch).backward()
+    if rank == 2:
+        dist.barrier()
+    if loss > 1:
+        dist.all_reduce(loss)
+dist.barrier()
+"""
+
+
+@pytest.mark.parametrize("size", [2, 3])
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [(5, "move it out of `if rank == 2:`"), (7, "take the same steps"), (8, "left the loop at parts.py:1")],
+)
+def test_of_ranks_in_different_collectives_the_odd_one_is_named(size, line, advice):
+    def waiting(rank, line, module):
+        frames = Frame("parts.py", line, "<module>", None), Frame(None, 0, "call", module)
+        return Activity(rank + 1, "python", "running", 0, 0, (Thread("MainThread", 0, "lock", frames),), rank=rank)
+
+    odd = size - 1
+    processes = (*(waiting(rank, 3, "torch.autograd") for rank in range(odd)), waiting(odd, line, "torch.distributed"))
+    pause = Pause(50, 60, 60, 30, False, "steps", 1, processes, resumed=False)
+    ranks = tuple(replace(t, sources={**t.sources, "parts.py": PARTS}) for t in job([constant(0.004)] * size))
+    finding = judge(Run((), ranks, running=True, pauses=(pause,))).findings[0]
+    assert (finding.cause, finding.ranks) == ("collective-stall", (odd,))
+    assert [location.line for location in finding.locations] == [line, 3]
+    assert advice in finding.fix.advice
+    assert finding.evidence[1].startswith(f"Rank {odd} waits for the others at parts.py:{line}")
 
 
 def test_ranks_that_all_slow_have_no_straggler():

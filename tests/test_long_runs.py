@@ -1,14 +1,18 @@
 """What keeps a record small, however long the run. benchmarks/long_records.py has the sizes and times."""
 
+import json
 import os
 import random
 import time
 from collections import Counter
 
+import numpy as np
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from whyslower.record.events import DAMAGE, parse
 from whyslower.record.folder import create_record
+from whyslower.record.windows import Windows
 from whyslower_probe.stacks import Stack
 from whyslower_probe.tally import Tally
 from whyslower_probe.writer import Writer
@@ -50,3 +54,46 @@ def test_the_workers_of_ever_more_epochs_take_ever_less_room(tmp_path):
             writer.close()
         sizes.append(sum(file.stat().st_size for file in record.glob("processes/*.jsonl")))
     assert 3e5 < sizes[0] < 6e5 < sizes[1] < 3e6
+
+
+ROWS = st.lists(
+    st.tuples(st.integers(0, 9), st.integers(0, 1), st.integers(1, 9), st.sampled_from([0.04, 1e-05, 3]))
+    | st.tuples(st.integers(0, 9), st.just(0), st.just(1), st.just(0.5), st.integers(0, 9)),
+    max_size=4,
+)
+HARMS = [("", "")] * 8 + [
+    ("0.04", "1e999"),
+    ("0.04", "NaN"),
+    (",0,", ","),
+    ("],[", "],[],["),
+    ("}}", ""),
+    (",1,", ",,"),
+]
+
+
+@settings(derandomize=True, max_examples=150, deadline=None, suppress_health_check=list(HealthCheck))
+@given(st.lists(st.tuples(ROWS, st.booleans(), st.sampled_from(HARMS)), max_size=12))
+def test_windows_read_in_bulk_are_those_read_one_by_one(windows):
+    bulk, singly, damaged = Windows({}), Windows({}), False
+    for start, (rows, turned, harm) in enumerate(windows):
+        times = {"start": start, "end": start + 1, "cpu": 1, "gc": 0, "interval": 0.1}
+        event = {
+            "e": "window",
+            **times,
+            "samples": rows,
+            "turns": {0: [2, start, 0, 0, 0, start, 99]} if turned else {},
+        }
+        line = json.dumps(event, separators=(",", ":")).replace(*harm, 1).encode()
+        bulk.add_line(line)
+        try:
+            singly.add(parse(line))
+        except DAMAGE:
+            damaged = True
+    bulk.catch_up()
+    assert bulk.damaged == damaged
+
+    def content(read):
+        samples, stacks = read.samples(range(8))
+        return read.columns(), read.turns(0), stacks, samples.window, samples.stack, samples.count, samples.seconds
+
+    np.testing.assert_equal(content(bulk), content(singly))

@@ -94,7 +94,8 @@ def test_a_jobs_ranks_are_drawn_against_time(browser):
     browser.open(page.render(saved("straggler/history-on-one-rank")), width=340)
     assert [row.text for row in browser.all(".ranks [role=rowheader]")] == ["rank 0", "rank 1"]
     assert browser.one(".ranks .blamed [role=rowheader]").text == "rank 1"
-    first, *_, last = (float(cell.value_of_css_property("opacity")) for cell in browser.all(".ranks .blamed i"))
+    heights = "[...document.querySelectorAll('.blamed i')].map(i => parseFloat(getComputedStyle(i, '::after').height))"
+    first, *_, last = browser.value(heights)
     assert last > 2 * first
     assert browser.value("document.documentElement.scrollWidth") <= 340
 

@@ -15,6 +15,7 @@ from whyslower.timeline import Run
         (0.5, {"status": 1, "error": "ModuleNotFoundError"}, []),
         (0.5, {"status": 0}, ["No loop ran"]),
         (0.5, {"running": True}, ["No loop ran", "The pace is"]),
+        (9, {"status": 1, "error": "SignalException"}, ["No loop ran", "The pace is"]),
         (9, {"status": 0}, ["No loop ran", "The pace is"]),
         (9, {"status": 130, "error": "KeyboardInterrupt"}, ["No loop ran", "The pace is"]),
     ],

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from whyslower.details import Details
 from whyslower.findings import Cost, Finding, Fix, Forecast, Location, Report, Trend
 from whyslower.report.terminal import render
 
@@ -82,6 +83,7 @@ def test_a_patch_comes_with_its_commands_and_what_it_changes():
     proven = words(changed(patched, confidence="proven"))
     assert "(proven by experiment)" in proven
     assert "whyslower prove" not in proven
+    assert "whyslower prove" not in words(replace(patched, details=Details(can_be_rerun=False)))
 
 
 def test_several_findings_with_patches_fit_one_screen_and_none_is_lost():

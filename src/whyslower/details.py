@@ -92,6 +92,7 @@ class RankRow(NamedTuple):
 class RankGrid:
     edges: tuple[int, ...]  # the steps at which the blocks begin and end
     rows: tuple[RankRow, ...]
+    step_seconds: tuple[float, ...]  # the job's, in each block
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,7 @@ class Details:
     stall: Stall | None = None
     ranks: RankGrid | None = None
     command: tuple[str, ...] = ()
+    can_be_rerun: bool = True
     versions: tuple[tuple[str, str], ...] = ()
     # What a bug report must leave out.
     hosts: tuple[str, ...] = ()

@@ -31,13 +31,17 @@ def diagnose(record: Path, stretch: Stretch | None = None) -> Report:
 def examine_records(named: Sequence[Path]) -> Examination:
     """One record, or several of one distributed job. The job's other records that lie beside them are found."""
     records = records_of_job(named)
-    found = examine(*_read(records))
+    found = examine(*read_records(records))
+    return replace(found, report=with_proofs(with_announced(found.report, records), records[0]))
+
+
+def with_announced(report: Report, records: list[Path]) -> Report:
     announced = {(f.cause, f.locations[:1]): f for record in records[::-1] for f in read_announced(record)}
-    report = replace(found.report, warnings=(*announced.values(), *found.report.warnings))
-    return replace(found, report=with_proofs(report, records[0]))
+    return replace(report, warnings=(*announced.values(), *report.warnings))
 
 
-def _read(records: list[Path]) -> tuple[Run, list[int] | None]:
+def read_records(records: list[Path]) -> tuple[Run, list[int] | None]:
+    """With the ranks that were read in full, where not all were."""
     part = part_in(records[0])
     if part is None or part.size <= _MOST_READ_WHOLE:
         return read_job(records), None

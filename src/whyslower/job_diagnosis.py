@@ -6,21 +6,25 @@ from collections import defaultdict
 from dataclasses import replace
 
 from whyslower import wording
-from whyslower.analysis.ranks import Ranks, Straggler, early_and_late, find_straggler
+from whyslower.analysis.ranks import Ranks, Straggler, early_and_late, find_pace_setter, find_straggler
 from whyslower.causes import straggler
 from whyslower.causes.claims import Claim
 from whyslower.findings import Finding, Report
 from whyslower.process_diagnosis import Examination, examine_process
+from whyslower.summary.ranks import about_the_ends, about_the_job
+from whyslower.summary.remarks import about_the_run
 from whyslower.timeline import Run, Timeline
 
 _MOST_EXAMINED = 8
 # All that a rank can say of itself when it waits for another.
 _VAGUE = ("unexplained", "machine-slowdown")
+# These fall on all the ranks of a host, whichever of them happens to show it.
+_OF_THE_HOST = ("cpu-contention", "cpu-throttling", "machine-slowdown", "memory-pressure")
 
 
 def ranks_to_examine(members: list[Timeline], ranks: Ranks | None) -> list[int]:
-    """All of a small job. Of a large one, the first, those whose own time grew most, and some others."""
-    grown = []
+    """All of a small job. Of a large one, the first, those whose own time is longest or grew most, and others."""
+    grown = [ranks.timelines[int(ranks.own.mean(axis=1).argmax())]] if ranks else []
     for table in (ranks.own, ranks.cpu) if ranks else ():
         early, late = early_and_late(table)
         grown += [ranks.timelines[row] for row in (early - late).argsort()[:2] if ranks]
@@ -30,11 +34,18 @@ def ranks_to_examine(members: list[Timeline], ranks: Ranks | None) -> list[int]:
 
 def examine_job(run: Run, members: list[Timeline], ranks: Ranks | None, chosen: list[int]) -> Examination:
     examined = {t.rank or 0: examine_process(_with_only(run, t)) for t in members if t.rank in chosen}
-    slow = find_straggler(ranks, [rank for rank in examined if _has_answer(examined[rank])]) if ranks else None
+    common = _OF_THE_HOST if len({timeline.host for timeline in members}) == 1 else ()
+    at_fault = [rank for rank in examined if _has_answer(examined[rank], besides=common)]
+    slow, setter = (find_straggler(ranks, at_fault), find_pace_setter(ranks)) if ranks else (None, None)
     if slow and slow.timeline.rank not in examined:
         examined[slow.timeline.rank or 0] = examine_process(_with_only(run, slow.timeline))
-    lead = slow.timeline.rank or 0 if slow else max(examined, key=lambda rank: (_has_answer(examined[rank]), -rank))
-    findings = _said_once(examined, lead, members[0].job_size)
+
+    def weight(rank: int) -> tuple[bool, bool, bool, int]:
+        """A rank that mostly waits says little about the job."""
+        return rank in at_fault, setter is not None and rank == setter.rank, _has_answer(examined[rank]), -rank
+
+    lead = slow.timeline.rank or 0 if slow else max(examined, key=weight)
+    findings = _said_once(examined, lead, members[0].job_size, common)
     report = examined[lead].report
     loop = next((trend.location for trend in report.trends), None)
     collections = straggler.describe_collections(ranks, loop) if ranks else None
@@ -44,7 +55,8 @@ def examine_job(run: Run, members: list[Timeline], ranks: Ranks | None, chosen: 
     elif slow:
         report, findings = _as_slowing(report), _behind(slow, examined[lead], findings)
     findings += [collections] if collections and collections.kind == "waste" else []
-    notes = (*report.notes, _about_the_job(members, lead, len(examined)))
+    about = about_the_job(members, lead, len(examined), None if slow else setter)
+    notes = tuple(dict.fromkeys([*about_the_run(run), *about_the_ends(run, members), *report.notes, *about]))
     shared = [Claim(f, clock=True) for f in findings if f.cause == straggler.CAUSE.id and f.kind == "problem"]
     claims = (*examined[lead].claims, *shared)
     return replace(examined[lead], report=replace(report, findings=tuple(findings), notes=notes), claims=claims)
@@ -55,11 +67,11 @@ def _with_only(run: Run, rank: Timeline) -> Run:
     return replace(run, timelines=(rank, *(replace(worker, counters=(), loops={}) for worker in workers)))
 
 
-def _has_answer(found: Examination) -> bool:
-    return any(claim.explains_slowdown and claim.finding.cause not in _VAGUE for claim in found.claims)
+def _has_answer(found: Examination, besides: tuple[str, ...] = ()) -> bool:
+    return any(claim.explains_slowdown and claim.finding.cause not in (*_VAGUE, *besides) for claim in found.claims)
 
 
-def _said_once(examined: dict[int, Examination], lead: int, size: int) -> list[Finding]:
+def _said_once(examined: dict[int, Examination], lead: int, size: int, common: tuple[str, ...]) -> list[Finding]:
     alike: dict[object, dict[int, Finding]] = defaultdict(dict)
     for rank in sorted(examined, key=lambda rank: rank != lead):
         slowdowns = [claim.finding for claim in examined[rank].claims if claim.explains_slowdown]
@@ -73,7 +85,8 @@ def _said_once(examined: dict[int, Examination], lead: int, size: int) -> list[F
         first, numbers = next(iter(by_rank.values())), sorted(by_rank)
         everywhere = "every rank" if len(examined) == size else "every rank that was examined"
         where = everywhere if len(numbers) == len(examined) > 1 else wording.ranks(numbers)
-        merged.append(replace(first, evidence=(*first.evidence, f"Found on {where}."), ranks=tuple(numbers)))
+        found_on = () if first.cause in common else (f"Found on {where}.",)
+        merged.append(replace(first, evidence=(*first.evidence, *found_on), ranks=tuple(numbers)))
     return merged
 
 
@@ -92,15 +105,3 @@ def _as_slowing(report: Report) -> Report:
         for index, trend in enumerate(report.trends)
     )
     return replace(report, verdict="slowing", trends=trends) if trends and trends[0].ratio else report
-
-
-def _about_the_job(members: list[Timeline], lead: int, examined: int) -> str:
-    size = members[0].job_size
-    missing = sorted(set(range(min(size, 100_000))) - {timeline.rank for timeline in members})
-    if missing:
-        return (
-            f"Of the job's {size:,} ranks, the record lacks {wording.ranks(missing)}; give `whyslower report` the "
-            f"folders of all the hosts. The figures are rank {lead}'s."
-        )
-    depth = "" if examined == size else f", and {examined} were examined in full"
-    return f"{'Both' if size == 2 else f'All {size:,}'} ranks were compared{depth}. The figures are rank {lead}'s."

@@ -207,6 +207,8 @@ class Timeline:
     collections: tuple[Collection, ...] = ()  # on a rank, the first long ones
     uses_device: bool = False
     is_worker: bool = False
+    has_ended: bool = False  # and said so, as a process that is killed cannot
+    error: str | None = None  # the uncaught exception's type
     wall: float = 0.0  # when the process began, by its host's clock
     versions: dict[str, str] = field(default_factory=dict)  # of "Python", and of the libraries that it imported
 
@@ -235,6 +237,7 @@ class Run:
     log_problem: str | None = None
     log_silent: float | None = None  # seconds, if the log had stopped growing before the watching began
     attached: bool = False
+    is_of_a_block: bool = False  # of `watch()`, and not of a command
     changed: tuple[str, ...] = ()  # source files that were edited after an attached job began
     folder: str = ""  # where it began
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from whyslower.timeline import Counter, Floats, LibraryCall, Place, Run, Stack, 
 COLLECTIVES, BACKWARD = ("torch.distributed", "torch.nn.parallel.distributed"), "torch.autograd"
 _BLOCKS, _MIN_STEPS, _WARMUP = 18, 8, 0.04
 _MIN_SLOWDOWN, _MIN_LAG, _DRIFT = 1.15, 0.1, 0.04
+_MIN_EXCESS = 0.25
 _MIN_COLLECTIONS, _MOST_RECORDED = 4, 200
 
 
@@ -42,11 +44,17 @@ class Ranks:
 @dataclass(frozen=True)
 class Straggler:
     timeline: Timeline
-    measure: str  # "own time" or "CPU time"
+    measure: str  # in words
     early: float
     late: float
     others_early: float
     others_late: float
+
+
+class PaceSetter(NamedTuple):
+    rank: int
+    own: float  # the share of the time in which it does not wait
+    others: float
 
 
 def ranks_in(run: Run) -> list[Timeline]:
@@ -119,7 +127,9 @@ def find_straggler(ranks: Ranks, at_fault: Collection[int]) -> Straggler | None:
     if late_pace < _MIN_SLOWDOWN * early_pace:
         return None
     # A rank whose backward pass grew shows only in its CPU time. On a GPU, those that wait spin.
-    tables = {"own time": ranks.own} | ({} if any(t.uses_device for t in ranks.timelines) else {"CPU time": ranks.cpu})
+    tables = {"Time per step, without the waits for other ranks": ranks.own}
+    if not any(timeline.uses_device for timeline in ranks.timelines):
+        tables["CPU time per step"] = ranks.cpu
     for measure, table in tables.items():
         early, late = early_and_late(table)
         worst = int(np.argmax(late - early))
@@ -131,6 +141,18 @@ def find_straggler(ranks: Ranks, at_fault: Collection[int]) -> Straggler | None:
             figures = float(early[worst]), float(late[worst]), others_early, others_late
             return Straggler(ranks.timelines[worst], measure, *figures)
     return None
+
+
+def find_pace_setter(ranks: Ranks) -> PaceSetter | None:
+    """A rank that has far more to do than any other, from start to end."""
+    busiest = int(np.argmax(ranks.own.mean(axis=1)))
+    others = np.delete(ranks.own, busiest, axis=0)
+    excess = np.array(early_and_late(ranks.own[busiest])) - np.array(early_and_late(others)).max(axis=1)
+    if (excess < _MIN_EXCESS * np.array(early_and_late(ranks.pace))).any():
+        return None
+    shares = ranks.own.sum(axis=1) / np.maximum(ranks.wall.sum(axis=1), 1e-12)
+    usual = float(np.median(np.delete(shares, busiest)))
+    return PaceSetter(ranks.timelines[busiest].rank or 0, float(shares[busiest]), usual)
 
 
 def _stands_out(ranks: Ranks, rank: int, table: Floats, others: Floats) -> bool:

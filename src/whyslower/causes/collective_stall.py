@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import ast
+import re
+from collections import defaultdict
 from dataclasses import replace
 
 from whyslower import wording
+from whyslower.activity import Activity
 from whyslower.analysis.collectives import Meeting
+from whyslower.analysis.program import LOOPS
+from whyslower.analysis.ranks import BACKWARD
 from whyslower.analysis.stalls import Standstill, places_in
 from whyslower.causes import stall
+from whyslower.causes.claims import at
 from whyslower.findings import Cause, Finding, Fix, Location
+from whyslower.timeline import Place
 
 CAUSE = Cause(
     "collective-stall",
@@ -24,38 +32,85 @@ _SAME_CALLS = (
     "Make every rank take the same steps: keep collectives and backward() out of conditions that depend on the rank or "
     "the data, and give all ranks as many batches (or use `with model.join():`)."
 )
+_ABOUT_THE_RANK = re.compile(r"rank|is_main|is_master|global_zero|process_index", re.I)
+_MOST_LINES = 4
 
 
 def describe(still: Standstill, meeting: Meeting, seconds: float) -> Finding:
     """`still` is about the rank that did not come, where one is known."""
-    involved = tuple(process for process in still.pause.processes if process.rank is not None or process.loads_data)
+    held = (*meeting.absent, *(process for process in still.pause.processes if process.loads_data))
+    involved = tuple(p for p in still.pause.processes if p in (held if meeting.absent else meeting.waiting))
     alone = stall.describe(replace(still, pause=replace(still.pause, processes=involved)), seconds)
-    waiting = wording.ranks([process.rank or 0 for process in meeting.waiting])
-    waits = "waits" if len(meeting.waiting) == 1 else "wait"
-    lines = list(dict.fromkeys(place for process in meeting.waiting for place in places_in(process.threads[0])[-1:]))
-    there = tuple(Location(place.file, place.line, still.program.line(place)) for place in lines[:2])
-    absent = [process.rank or 0 for process in meeting.absent]
-    locations, fix, evidence = there, Fix(_SAME_CALLS), alone.evidence
-    if absent:
-        summary = f"{waiting} {waits} in a collective, and {wording.ranks(absent)} did not come"
+    groups = _by_line(meeting.waiting)
+    waiting = _wait(meeting.waiting)
+    there = tuple(Location(place.file, place.line, still.program.line(place)) for place in groups if place)[:2]
+    waits = [
+        f"R{_wait(group)[1:]} for the others" + (f" at {at(place)}, `{still.program.line(place)}`." if place else ".")
+        for place, group in list(groups.items())[:_MOST_LINES]
+    ]
+    evidence = (*(alone.evidence if meeting.absent else alone.evidence[:1]), *waits)
+    locations, fix, blamed = there, Fix(_SAME_CALLS), meeting.absent
+    if meeting.absent:
+        summary = f"{waiting} in a collective, and {_named(meeting.absent)} did not come"
         if meeting.absent[0].state != "dead":
             locations, fix = (*alone.locations[:1], *there, *alone.locations[1:]), alone.fix
     elif meeting.unseen:
-        summary = f"{waiting} {waits} in a collective for ranks that this record does not show"
+        summary = f"{waiting} in a collective for ranks that this record does not show"
         evidence += (f"Nothing is known of {wording.ranks(meeting.unseen)} during the wait.",)
         fix = Fix("Give `whyslower report` the records of all the hosts, to see where those ranks are.")
-    elif len(lines) > 1:
-        summary = "the ranks wait in different collectives"
+    elif len(groups) > 1:
+        blamed, *_, usual = groups.values()
+        summary = f"{_wait(blamed)} in one collective, and {_named(usual)} in another"
+        fix = Fix(_why_apart(still, blamed, usual))
     else:
         summary = "all the ranks wait in the same collective"
         fix = Fix("Check that they pass it tensors of one shape, and then the network (NCCL_DEBUG=INFO).")
     return Finding(
         CAUSE.id,
         CAUSE.kind,
-        "likely" if still.is_stall and (absent or len(lines) > 1) else "possible",
+        "likely" if still.is_stall and (meeting.absent or len(groups) > 1) else "possible",
         summary,
         evidence,
         tuple(dict.fromkeys(locations)),
         fix,
-        ranks=tuple(absent),
+        ranks=tuple(process.rank or 0 for process in blamed),
     )
+
+
+def _by_line(waiting: tuple[Activity, ...]) -> dict[Place | None, tuple[Activity, ...]]:
+    """The odd ones first: the fewest, and those that are not in the backward pass of an ordinary step."""
+    groups: dict[Place | None, list[Activity]] = defaultdict(list)
+    for process in waiting:
+        groups[next(reversed(places_in(process.threads[0])), None)].append(process)
+
+    def usualness(place: Place | None) -> tuple[int, bool]:
+        return len(groups[place]), (groups[place][0].threads[0].frames[-1].module or "").startswith(BACKWARD)
+
+    return {place: tuple(groups[place]) for place in sorted(groups, key=usualness)}
+
+
+def _why_apart(still: Standstill, odd: tuple[Activity, ...], usual: tuple[Activity, ...]) -> str:
+    own, others = (
+        [around for statement in still.statements(group[0].threads[0]) for around in statement.ancestors]
+        for group in (odd, usual)
+    )
+    for statement in own:
+        if isinstance(statement.node, ast.If) and statement not in others:
+            condition = statement.source(statement.node.test)
+            if _ABOUT_THE_RANK.search(condition):
+                return f"Every rank must make that call, so move it out of `if {condition}:` at {at(statement.place)}."
+    loops, other_loops = ([s for s in around if isinstance(s.node, LOOPS)] for around in (own, others))
+    if other_loops and not loops:
+        return (
+            f"R{_named(odd)[1:]} left the loop at {at(other_loops[-1].place)} before the others. Give all ranks as "
+            "many batches (or use `with model.join():`), and let them agree on a `break` through all_reduce."
+        )
+    return _SAME_CALLS
+
+
+def _named(processes: tuple[Activity, ...]) -> str:
+    return wording.ranks([process.rank or 0 for process in processes])
+
+
+def _wait(processes: tuple[Activity, ...]) -> str:
+    return f"{_named(processes)} {'waits' if len(processes) == 1 else 'wait'}"

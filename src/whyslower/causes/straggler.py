@@ -24,16 +24,16 @@ def describe(straggler: Straggler, reason: Finding | None, line: Location | None
     """`reason` is what is wrong with that rank, if that is known."""
     timeline = straggler.timeline
     own, others = (
-        f"from {wording.duration(early)} to {wording.duration(late)}"
+        f"{wording.duration(early)} -> {wording.duration(late)}"
         for early, late in ((straggler.early, straggler.late), (straggler.others_early, straggler.others_late))
     )
-    where = f"rank {timeline.rank} (process {timeline.pid} on {timeline.host})"
+    who = f"rank {timeline.rank} (process {timeline.pid} on {timeline.host})"
     return Finding(
         CAUSE.id,
         CAUSE.kind,
         "likely" if reason else "possible",
         f"rank {timeline.rank} got slower, and the other ranks wait for it",
-        (f"Per step, the {straggler.measure} of {where} went {own}, and that of the others {others}.",),
+        (f"{straggler.measure}: {own} on {who}, and {others} on the others.",),
         reason.locations if reason and reason.locations else tuple(filter(None, [line])),
         Fix(
             "Mend that rank's own cause, which comes next."

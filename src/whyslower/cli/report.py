@@ -22,7 +22,7 @@ def report(
     sources: Annotated[
         list[Path] | None,
         typer.Argument(
-            metavar="[SOURCE]...",
+            metavar="SOURCE",
             help="Logs, a folder of logs, - for pasted text, or a job's records. By default the latest run here.",
         ),
     ] = None,
@@ -60,7 +60,7 @@ def report(
     is_taken = patch or bool(files.printed)
     records = _records_in(sources or [], pattern)
     if follow:
-        _follow(next(iter(records), None), silently=is_taken)
+        _follow(records, silently=is_taken)
     diagnosis, claims = _diagnose_records(records) if records else (_diagnose_logs(sources or [], pattern), ())
     if patch:
         _print_patch(diagnosis)
@@ -82,15 +82,15 @@ def _records_in(sources: list[Path], pattern: str | None) -> list[Path]:
 
 
 # These load what they need themselves, since `run` should not wait for NumPy.
-def _follow(record: Path | None, silently: bool) -> None:
-    if record is None:
+def _follow(records: list[Path], silently: bool) -> None:
+    if not records:
         raise InputError(
             "--follow takes the record of a watched run; to follow a job's log, use `whyslower attach PID`."
         )
     from whyslower.cli.following import show_until_the_end
     from whyslower.live.follow import reports_while_running
 
-    show_until_the_end(reports_while_running(record), silently=silently)
+    show_until_the_end(reports_while_running(records), silently=silently)
 
 
 def _diagnose_records(records: list[Path]) -> tuple[Report, tuple[Claim, ...]]:

@@ -17,7 +17,6 @@ from whyslower.errors import InputError
 from whyslower.experiments.survey import FirstRun
 from whyslower.experiments.turns import Turns, turns_of
 from whyslower.process_diagnosis import Examination
-from whyslower.record.events import read_events
 from whyslower.record.reader import read_record
 from whyslower.record.stretch import Stretch
 from whyslower.timeline import Run
@@ -95,7 +94,7 @@ def open_recorded(record: Path) -> Recorded:
     run = read_record(record)
     if run.attached:
         raise InputError(f"this record is from `attach`, which cannot tell how the job was started; {_RECORD_ANEW}.")
-    if _is_of_a_block(record):
+    if run.is_of_a_block:
         raise InputError(f"this record is of a notebook cell or a watch() block, which has no command; {_RECORD_ANEW}.")
     try:
         began = float(json.loads((record / "run.json").read_bytes())["wall"])
@@ -108,10 +107,3 @@ def open_recorded(record: Path) -> Recorded:
     ends = [timeline.wall + float(timeline.end[-1]) for timeline in run.timelines if len(timeline.end)]
     ended = time.time() if run.running else max(ends, default=began) + 1
     return Recorded(record, run, Path(os.path.realpath(run.folder)), FirstRun(began, ended), examine(run))
-
-
-def _is_of_a_block(record: Path) -> bool:
-    blocks: list[bool] = []
-    for path in record.glob("processes/*.jsonl"):
-        read_events(path, lambda event: blocks.append(bool(event.get("block"))) if event["e"] == "process" else None)
-    return any(blocks)

@@ -6,15 +6,14 @@ import json
 import os
 import platform
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
-from whyslower.diagnosis import judge
+from whyslower.diagnosis import examine, read_records, with_announced
 from whyslower.findings import Report
-from whyslower.record.announced import read_announced
-from whyslower.record.reader import read_record
+from whyslower.live.job import has_ended
+from whyslower.record.jobs import records_of_job
 from whyslower.timeline import Run
 
 # Of one core, which it shares with the training.
@@ -23,18 +22,20 @@ _LEAST_REST_SECONDS = 2.0
 _SILENT_SECONDS, _STARTING_SECONDS = 600, 10
 
 
-def reports_while_running(record: Path) -> Iterator[Report]:
+def reports_while_running(named: Sequence[Path]) -> Iterator[Report]:
+    """The other records of a distributed job are taken in as they appear."""
     with suppress(AttributeError, OSError):
         os.nice(5)
     was_running = False
     while True:
         before = time.process_time()
-        run = read_record(record)
-        if not (run.running or _may_be_running(record, run)):
+        records = records_of_job(named)
+        run, chosen = read_records(records)
+        if not (run.running or _may_be_running(records[0], run)):
             break
-        report, was_running = judge(run), True
-        yield replace(report, warnings=(*read_announced(record), *report.warnings))
-        _rest(record, max(_LEAST_REST_SECONDS, (time.process_time() - before) / _SHARE))
+        was_running = True
+        yield with_announced(examine(run, chosen).report, records)
+        _rest(records[0], max(_LEAST_REST_SECONDS, (time.process_time() - before) / _SHARE))
     # The monitor takes its last readings a moment after the program's end.
     if was_running:
         time.sleep(1)
@@ -45,10 +46,8 @@ def _rest(record: Path, seconds: float) -> None:
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         time.sleep(0.5)
-        with suppress(OSError), (record / "monitor.jsonl").open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - 4096))
-            if b'{"e":"exit"' in file.read():
-                return
+        if has_ended(record):
+            return
 
 
 def _may_be_running(record: Path, run: Run) -> bool:

@@ -1,4 +1,4 @@
-"""Where each task of a distributed job has a whyslower of its own, one of them reports for all."""
+"""Where each task of a distributed job has a whyslower of its own, one of them speaks for all."""
 
 from __future__ import annotations
 
@@ -18,13 +18,29 @@ def reports_for_job(record: Path) -> bool:
     if not os.path.samefile(first, record):
         return False
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    while (others := [other for other in others if not _has_ended(other)]) and time.monotonic() < deadline:
+    while (others := [other for other in others if _is_awaited(other)]) and time.monotonic() < deadline:
         time.sleep(0.2)
     return True
 
 
-def _has_ended(record: Path) -> bool:
+def is_first_to_warn(record: Path, cause: str) -> bool:
+    """Ranks that share a fault notice it at about the same moment, so a file that only one can make decides."""
+    first, *others = records_of_job([record])
+    try:
+        if others:
+            (first / f"{cause}.warned").touch(exist_ok=False)
+    except OSError as error:
+        return not isinstance(error, FileExistsError)
+    return True
+
+
+def has_ended(record: Path) -> bool:
     with suppress(OSError), (record / "monitor.jsonl").open("rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
         return b'{"e":"exit"' in file.read()
-    return True
+    return False
+
+
+def _is_awaited(record: Path) -> bool:
+    """With no monitor, nothing will note its end."""
+    return os.access(record / "monitor.jsonl", os.R_OK) and not has_ended(record)

@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from whyslower.findings import Finding
+from whyslower.live.job import is_first_to_warn
 from whyslower.live.rationing import Rationing, rest
 from whyslower.live.signs import Signs
 from whyslower.monitor.journal import append_event
@@ -101,7 +102,7 @@ class Lookout:
         if not self._stopping.is_set() and not any(_same_fault(finding, told) for told in self._told):
             self._told.append(finding)
             add_announced(self._record, "warning", finding)
-            if self._tell:
+            if self._tell and is_first_to_warn(self._record, finding.cause):
                 self._tell(finding)
 
 

@@ -222,6 +222,8 @@ class Process:
             collections=tuple(self._collections),
             uses_device=any(gauge["kind"] == "device" for gauge in self._gauges.values()),
             is_worker=self.is_worker,
+            has_ended=self.ended,
+            error=self.error,
             wall=self.wall,
             versions=self._versions,
         )

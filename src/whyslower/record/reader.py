@@ -85,7 +85,8 @@ def read_record(
     if stretch:
         own = [process for process in processes if (process.host, process.pid) == (stretch.host, stretch.pid)]
         timelines = tuple(map(timeline, own[-1:]))
-        return Run(tuple(description.get("command", ())), timelines, int(bool(stretch.error)), stretch.error)
+        command = tuple(description.get("command", ()))
+        return Run(command, timelines, int(bool(stretch.error)), stretch.error, is_of_a_block=bool(blocks))
     # A block has no exit status: its process goes on.
     if blocks and blocks[0].ended:
         monitor.status = int(blocks[0].error is not None)
@@ -102,7 +103,7 @@ def read_record(
         command=tuple(description.get("command", ())),
         timelines=tuple(map(timeline, processes)),
         status=monitor.status,
-        error=next((process.error for process in mains if process.error), None),
+        error=_first_error(processes),
         running=running,
         damaged=(damaged or lost_its_end) and not running,
         pauses=monitor.pauses({p.pid: p.rank or 0 for p in processes if p.job_size and p.host == monitor.host}),
@@ -111,9 +112,19 @@ def read_record(
         log_problem=None if monitor.log else monitor.log_problem,
         log_silent=monitor.log_silent,
         attached=monitor.attached,
+        is_of_a_block=bool(blocks),
         changed=tuple(monitor.changed),
         folder=description.get("cwd", ""),
     )
+
+
+def _first_error(processes: list[Process]) -> str | None:
+    """When one rank fails, the others and the launcher follow it, with errors that say nothing new."""
+    ranks = sorted((p for p in processes if p.job_size), key=lambda rank: rank.wall + rank.windows.end)
+    errors = [process.error for process in processes if not process.is_worker and process.error]
+    if errors[:1] == ["KeyboardInterrupt"]:
+        return errors[0]
+    return next(filter(None, [*(rank.error for rank in ranks), *errors]), None)
 
 
 def _read_description(path: Path) -> dict[str, Any]:

@@ -33,11 +33,11 @@ def table_of_lines(lines: list[bytes]) -> WindowTable:
     rests, texts = [], []
     for line in lines:
         before, _, after = line.partition(_SAMPLES)
-        text, _, after = after.partition(b'],"')
+        inside, _, after = after.partition(b'],"')
         rests.append(b'%s"%s' % (before, after))
-        texts.append(text)
+        texts.append(inside)
     events = parse(WINDOW + b'"all":[%s]}' % b",".join(rests))["all"]
-    lengths, text = [text.count(b"[") for text in texts], b",".join(filter(None, texts)).decode()
+    lengths, text = [inside.count(b"[") for inside in texts], b",".join(filter(None, texts)).decode()
     rows = text.removeprefix("[").removesuffix("]").split("],[") if text else []
     samples = np.full((len(rows), 5), -1.0)
     if len(events) != len(lines) or len(rows) != sum(lengths) or not all(rows):

@@ -41,7 +41,6 @@ class Chart:
     added: str = ""  # the area above the first pace
     first_pace: float | None = None
     warmup_until: float | None = None
-    forecast_from: float | None = None
     change: Label | None = None
     is_blamed: bool = False
 
@@ -93,7 +92,6 @@ def pace_chart(report: Report) -> Chart | None:
         warmup=plot.line([*pace.warmup, pace.points[0]]) if pace.warmup else "",
         warmup_until=_warmup(plot, pace),
         forecast=plot.line(ahead),
-        forecast_from=plot.x(axis.last) if ahead else None,
         added=plot.above(pace.points, trend.early_seconds or 0) if slowed else "",
         first_pace=None if trend.early_seconds is None else plot.y(trend.early_seconds),
         change=_change_point(plot, trend),

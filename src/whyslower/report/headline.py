@@ -13,7 +13,8 @@ def headline(report: Report) -> str:
         done = [f" after {wording.count(t.points, t.counter or t.unit)}" for t in report.trends[:1] if t.unit != "time"]
         return f"Training has stalled{''.join(done)}."
     trend = next((trend for trend in report.trends if trend.verdict == report.verdict), None)
-    if trend is not None and trend.verdict == "inconclusive" and trend.source:
+    # A log with one time in it has the same figure for early and late.
+    if trend and trend.verdict == "inconclusive" and trend.source and trend.early_seconds != trend.late_seconds:
         return f"whyslower cannot tell whether this run slowed down: {pace_change(trend)} {_extent(trend)}."
     if trend is None or trend.verdict == "inconclusive":
         return f"whyslower cannot tell whether this run slowed down{_but(report)}."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
@@ -10,25 +11,36 @@ from whyslower import wording
 from whyslower.details import RankGrid
 
 
+class Bar(NamedTuple):
+    """Heights are from 0 to 1."""
+
+    own: float
+    step: float
+    reading: str
+
+
 class Row(NamedTuple):
     rank: int
     name: str
-    cells: list[tuple[float, str]]  # a strength from 0 to 1, and the reading in words
+    bars: list[Bar]
     change: str
 
 
-def rank_rows(grid: RankGrid) -> list[Row]:
+def rank_rows(grid: RankGrid, blamed: Collection[int]) -> list[Row]:
     # From zero, so that noise looks like noise.
-    most = max(max(row.own_seconds) for row in grid.rows) or 1.0
+    most = max(*grid.step_seconds, *(max(row.own_seconds) for row in grid.rows)) or 1.0
     rows = []
     for first, last, shown, seconds in grid.rows:
-        cells = [
-            (round(own / most, 2), f"rank {shown}, steps {start + 1:,} to {end:,}: {wording.duration(own)}")
-            for own, (start, end) in zip(seconds, pairwise(grid.edges))
+        bars = [
+            Bar(
+                round(own / most, 3),
+                round(max(own, step) / most, 3),
+                f"rank {shown}, steps {start + 1:,} to {end:,}: works for {wording.duration(own)} a step",
+            )
+            for own, step, (start, end) in zip(seconds, grid.step_seconds, pairwise(grid.edges))
         ]
         edge = max(1, len(seconds) // 4)
         early, late = (wording.duration(fmean(part)) for part in (seconds[:edge], seconds[-edge:]))
-        rows.append(
-            Row(shown, f"rank {shown}" + (f" (of {first}-{last})" if first < last else ""), cells, f"{early} -> {late}")
-        )
+        name = f"rank {shown}" if first == last or shown in blamed else f"ranks {first}-{last}"
+        rows.append(Row(shown, name, bars, f"{early} -> {late}"))
     return rows

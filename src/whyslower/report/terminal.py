@@ -78,7 +78,7 @@ def _fill(page: Page, report: Report, bars: str, in_full: int) -> None:
         matters = finding.confidence == "proven" or finding.share_at_stake is not None
         standing = f"{outline.standing(finding)}; " if matters else ""
         page.prose(f"Also: {finding.summary}{place} ({standing}whyslower explain {finding.cause}).")
-    _patches(page, findings)
+    _patches(page, findings, can_be_rerun=report.details is None or report.details.can_be_rerun)
     if suspects := outline.suspects(report):
         _suspects(page, suspects)
     page.gap()
@@ -143,10 +143,10 @@ def _finding(page: Page, finding: Finding) -> None:
         page.prose(f"This changes results: {fix.changes_results}")
 
 
-def _patches(page: Page, findings: list[Finding]) -> None:
+def _patches(page: Page, findings: list[Finding], can_be_rerun: bool) -> None:
     patched = [finding for finding in findings if finding.fix.patch]
     if patched:
-        is_unproven = any(finding.confidence != "proven" for finding in patched)
+        can_prove = can_be_rerun and any(finding.confidence != "proven" for finding in patched)
         page.prose(
-            "`whyslower report --patch` prints the patch" + ("; `whyslower prove` checks it." if is_unproven else ".")
+            "`whyslower report --patch` prints the patch" + ("; `whyslower prove` checks it." if can_prove else ".")
         )

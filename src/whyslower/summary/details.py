@@ -34,6 +34,7 @@ def describe_details(run: Run, lead: Facts | None, claims: Sequence[Claim]) -> D
         graphs=describe_graphs(lead, claims) if lead else (),
         stall=Stall(pause.since, pause.lasted) if pause else None,
         command=run.command[:_MAX_COMMAND_WORDS],
+        can_be_rerun=not (run.attached or run.is_of_a_block),
         versions=tuple(next((timeline.versions for timeline in timelines if timeline.versions), {}).items()),
         hosts=tuple(sorted({timeline.host for timeline in timelines} - {""})),
         folder=run.folder,

@@ -15,6 +15,8 @@ from whyslower.timeline import Run, Timeline
 
 _QUIET_SHARE = 0.05
 _BRIEF_SECONDS = 2.0
+# torchrun turns the signals that it gets into the second.
+_INTERRUPTIONS = ("KeyboardInterrupt", "SignalException")
 
 
 def about_the_run(run: Run) -> list[str]:
@@ -29,7 +31,7 @@ def about_the_run(run: Run) -> list[str]:
         notes += [f"{file} was edited after the job began, so its lines may be quoted wrongly." for file in run.changed]
     elif run.running:
         notes.append("The program is still running, so this covers the run up to now.")
-    elif run.error == "KeyboardInterrupt" or run.status == -signal.SIGINT:
+    elif run.error in _INTERRUPTIONS or run.status == -signal.SIGINT:
         notes.append(f"The program was interrupted, {so_far}")
     elif run.error:
         notes.append(f"The program crashed with {run.error}, {so_far}")
@@ -58,7 +60,7 @@ def why_no_answer(run: Run, trends: list[Trend]) -> list[str]:
             *(problem or ["For the pace, send its output to a file (`> train.log`), or name its log with --log."]),
         ]
     # A program that fails before its loop needs no advice on measuring that loop.
-    if not trends and run.error and run.error != "KeyboardInterrupt":
+    if not trends and run.error and run.error not in _INTERRUPTIONS:
         return []
     return [_why_no_turns(trends), *([] if _was_brief(run) else problem)]
 
@@ -79,8 +81,11 @@ def _why_no_turns(trends: list[Trend]) -> str:
 
 def about_the_pace(facts: Facts, trend: Trend) -> list[str]:
     notes = about_warmup(facts, trend)
-    for level in facts.levels:
-        for work in level.periodic[:1]:
+    for depth, level in enumerate(facts.levels):
+        # An inner loop's header runs on every turn of this one, however unevenly it is sampled.
+        inner = (finer.level.loop for finer in facts.levels[:depth])
+        headers = {facts.timeline.loops[loop].place for loop in inner if loop is not None}
+        for work in [work for work in level.periodic if work.place not in headers][:1]:
             notes.append(
                 f"{at(work.place)} runs about every {wording.count(work.every, level.level.unit)} and takes "
                 f"{wording.percent(work.share)} of the time, which the pace includes."
