@@ -8,14 +8,17 @@ from whyslower_probe.stacks import Loop, Stack
 STACK = Stack(0, (Loop(0, None, 0),), (("train.py", 1, "<module>"),), False)
 
 
-def samples_a_second(age, sample_seconds, steps_a_second=lambda now: 500):
+def samples_a_second(age, sample_seconds, steps_a_second=lambda now: 500, counts_steps=False):
     schedule, now = Schedule(0.0), 0.0
+    schedule.counts_steps = counts_steps
     while now < age:
         schedule.notice(STACK, now)
         width = schedule.window_seconds()
         samples = width / schedule.sample_interval(STACK, False)
         schedule.notice_cost(samples * sample_seconds, width, width, samples)
-        schedule.notice_pace({0: round(width * steps_a_second(now))}, width)
+        steps = int((now + width) * steps_a_second(now)) - int(now * steps_a_second(now))
+        warm_up = {1: 5} if now < 0.5 and steps_a_second(0) > 10 else {}
+        schedule.notice_pace({0: steps, **warm_up}, width)
         now += width
     return 1 / schedule.sample_interval(STACK, False)
 
@@ -28,6 +31,15 @@ def test_dear_samples_are_thinned_to_a_share_of_the_cpu_time(age, share):
 def test_cheap_samples_are_not_thinned_and_the_dearest_only_so_far():
     assert samples_a_second(120, 2e-5) == pytest.approx(25)
     assert samples_a_second(120, 1e-2) == pytest.approx(10)
+
+
+def test_an_old_run_whose_steps_are_counted_is_sampled_least_until_it_slows():
+    assert samples_a_second(120, 1e-2, counts_steps=True) == pytest.approx(7.5, rel=0.05)
+    assert samples_a_second(130, 1e-2, lambda now: 500 if now < 120 else 300, True) > 10
+
+
+def test_a_young_run_of_slow_steps_is_sampled_densely():
+    assert samples_a_second(30, 4e-4, lambda now: 2) == pytest.approx(50)
 
 
 def test_a_young_run_that_slows_is_sampled_densely_whatever_that_costs():

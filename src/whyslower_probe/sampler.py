@@ -28,7 +28,7 @@ from whyslower_probe.tally import Tally, most_stacks
 from whyslower_probe.threads import Threads
 from whyslower_probe.writer import Writer
 
-_MAX_STOP_WAIT = 2.0
+_MAX_STOP_WAIT, _LONGEST_GAP = 2.0, 1.0
 _LONG_COLLECTION, _MAX_COLLECTIONS = 0.005, 200
 
 
@@ -109,8 +109,8 @@ class Sampler:
         self._own_cpu = time.thread_time()
         while not self._stopping and not self.writer.broken:
             interval = self._schedule.sample_interval(self._stack, self._adapters.is_loader_worker())
-            # Exponential gaps cannot fall into step with the loop.
-            due = time.monotonic() + self._random.expovariate(1 / interval)
+            # Exponential gaps cannot fall into step with the loop. A very long one would make the pulse late.
+            due = time.monotonic() + min(_LONGEST_GAP, self._random.expovariate(1 / interval))
             snapshot = Snapshot(self.threads.watched)
             while not self._stopping and self._sleep_until(due, snapshot):
                 started = time.monotonic()
@@ -136,6 +136,7 @@ class Sampler:
     def _review_cost(self, now: float) -> None:
         own, samples = time.thread_time(), self._tally.count
         all_cpu = time.process_time() - self._cpu_seconds
+        self._schedule.counts_steps = self.counters.training_thread is not None
         self._schedule.notice_cost(own - self._own_cpu, all_cpu, now - self._window_start, samples)
         self._own_cpu = own
 

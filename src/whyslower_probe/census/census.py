@@ -85,7 +85,7 @@ class Census:
         try:
             self._read_tracked(roots, namespaces, now, age, paused)
             if now >= self._walk_due:
-                self._search(roots, namespaces, age, paused)
+                self._search(roots, namespaces, schedule, paused)
             elif self._near_walk_is_due(now):
                 near = [key for key, root in roots.items() if root.filename or key in ("handed over", "registries")]
                 seconds = self._walk_on(Walk(near, self._sources, near=True), roots, namespaces, paused)
@@ -111,9 +111,11 @@ class Census:
             # One that has long stopped climbing can wait longer.
             gauge.due = now + max((time.monotonic() - started) * patience, min(now - gauge.last_record, age) / 10)
 
-    def _search(self, roots: dict[str, Root], namespaces: Callable[[str], Any], age: float, paused: bool) -> None:
+    def _search(self, roots: dict[str, Root], namespaces: Callable[[str], Any], when: Schedule, paused: bool) -> None:
+        age = when.age()
+        patience = 3000 if when.is_routine() and self._walks_done > 1 else min(1000, 10 + 100 * age)
         walk = self._walk = self._walk or Walk(list(roots), self._sources, near=False)
-        rest = self._walk_on(walk, roots, namespaces, paused) * min(1000, 10 + 100 * age)
+        rest = self._walk_on(walk, roots, namespaces, paused) * patience
         if walk.done:
             self._walk = None
             self._changed.clear()
