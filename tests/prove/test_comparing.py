@@ -91,12 +91,18 @@ def test_files_are_made_and_removed_and_may_lack_a_last_line_break():
         (DIFF.removesuffix(b"+c\n"), "cut short"),
         (DIFF + b"+d\n", "more lines than `@@ -1,3"),
         (DIFF + b" d\n-e\n", "more lines than"),
-        (b"rename from old.py\nrename to new.py\n" + DIFF, "renames"),
+        (DIFF + b"\n-e\n+f\n", "more lines than"),
+        (b"diff --git a/old.py b/new.py\nrename from old.py\nrename to new.py\n" + DIFF, "renames"),
+        (DIFF + b"Binary files a/w.pt and b/w.pt differ\n", "binary"),
     ],
 )
 def test_a_diff_that_cannot_be_used_says_why(diff, reason):
     with pytest.raises(Misfit, match=reason):
         applied(diff)
+
+
+def test_prose_around_a_diff_is_not_taken_for_part_of_it():
+    assert applied(b"copy from the notebook\n\n" + DIFF + b"\n- tested twice\n") == applied(DIFF)
 
 
 def series(*values):

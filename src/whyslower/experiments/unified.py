@@ -12,7 +12,7 @@ from pathlib import Path
 
 _HUNK = re.compile(rb"@@ -(\d+)(?:,(\d+))? \+\d+(?:,(\d+))? @@")
 _COLOUR = re.compile(rb"\x1b\[[\d;]*m")
-_BEYOND_LINES = re.compile(rb"(rename|copy) from |GIT binary patch")
+_BEYOND_LINES = re.compile(rb"(rename|copy) from |GIT binary patch|Binary files .* differ")
 _NOTHING = "/dev/null"
 Changes = dict[Path, bytes | None]  # each file's new content; None removes it
 
@@ -61,9 +61,11 @@ def as_plain(diff: bytes) -> bytes:
 def _parse(diff: bytes) -> list[_FileDiff]:
     lines = io.BytesIO(as_plain(diff)).readlines()[::-1]
     parts: list[_FileDiff] = []
+    has_begun = False  # a mailed patch has any prose before its first file
     while lines:
         line = lines.pop()
-        if _BEYOND_LINES.match(line):
+        has_begun = has_begun or line.startswith(b"diff ")
+        if (has_begun or parts) and _BEYOND_LINES.match(line):
             raise Misfit("renames or copies a file, or changes a binary one; only changes to lines can be tried")
         if line.startswith(b"--- ") and lines and lines[-1].startswith(b"+++ "):
             parts.append(_FileDiff(_name(line), _name(lines.pop())))
@@ -95,9 +97,14 @@ def _read_hunk(hunk: _Hunk, old: int, new: int, lines: list[bytes]) -> _Hunk:
 
 def _goes_on(lines: list[bytes]) -> bool:
     """Whether changes follow that no hunk counts. A mailed patch ends with a line of two dashes."""
+    marks: tuple[bytes, ...] = (b"+", b"-")
     for line in reversed(lines):
-        if not line.startswith(b" "):
-            return line.startswith((b"+", b"-")) and not line.startswith(b"--- ") and line.rstrip() != b"--"
+        if not line.strip(b"\r\n"):
+            marks = (b"+",)  # after an empty line, a dash may begin a bullet of prose
+        elif line.startswith(b"--- ") or line.rstrip() == b"--" or not line.startswith((b" ", b"+", b"-")):
+            return False
+        elif line.startswith(marks):
+            return True
     return False
 
 
