@@ -1,5 +1,6 @@
 """Which cause a growing line is put down to, on written timelines."""
 
+from collections import deque
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -35,9 +36,9 @@ def test_the_example_of_a_running_total_computes_each_item_once(adding):
     costs = [lambda done: 0.004 + 0.006 * done, constant(0.006)]
     report = Simulation(costs, 9000, noise=0.2, source=source, gauges={"kept": lambda done: 9000 * done}).report()
     _, start, *body = (line[2:] for line in report.findings[0].fix.example if not line.startswith("-"))
-    variables = {"kept": [], "draws": iter(range(100))}
+    variables = {"kept": deque(), "draws": iter(range(100))}
     exec("\n".join([start, *body * 5]), variables)
-    assert variables["kept"] == list(range(len(variables["kept"])))
+    assert list(variables["kept"]) == list(range(len(variables["kept"])))
     assert variables["mean"] == np.mean(variables["kept"])
 
 

@@ -226,7 +226,7 @@ def _running_total(name: str, use: Mention, addition: Addition | None) -> Fix | 
             updates = (
                 [f"{total} += {kept}[-1]", f"{count} += 1"]
                 if how == "append"
-                else [f"{total} += sum({kept}[{count}:])", f"{count} = len({kept})"]
+                else [f"{total} += sum({kept}[i] for i in range({count}, len({kept})))", f"{count} = len({kept})"]
             )
             return Fix(
                 f"Keep a running total, and `{name}` need not be read again.",
