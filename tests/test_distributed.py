@@ -16,7 +16,7 @@ from simulated import FILE, Simulation, causes_in, constant
 from whyslower import wording
 from whyslower.activity import Activity, Frame, Pause, Thread
 from whyslower.analysis.ranks import compare_ranks, ranks_in
-from whyslower.diagnosis import diagnose, judge
+from whyslower.diagnosis import diagnose, examine_records, judge
 from whyslower.live.follow import reports_while_running
 from whyslower.live.job import is_first_to_warn
 from whyslower.record.reader import read_record
@@ -170,11 +170,19 @@ def test_one_task_gives_each_early_warning(tasks):
     assert [is_first_to_warn(record, "handle-leak") for record in tasks] == [True, False]
 
 
-def test_following_one_task_shows_the_whole_job(tasks, monkeypatch):
+def test_of_several_records_the_error_that_is_no_lost_peers_is_told(tasks):
+    for record, error in zip(tasks, ("RuntimeError", "KeyError")):
+        for file in record.glob("processes/*.jsonl"):
+            file.write_text(file.read_text() + json.dumps({"e": "end", "t": 99, "error": error}) + "\n")
+    assert examine_records(tasks).report.notes[0].startswith("The program crashed with KeyError")
+
+
+@pytest.mark.parametrize("has_ended", [0, 1])
+def test_following_one_task_shows_the_whole_job_even_after_rank_0(tasks, monkeypatch, has_ended):
     monkeypatch.setattr("os.nice", lambda _: 0)
-    for monitor in (record / "monitor.jsonl" for record in tasks):
+    for monitor in (record / "monitor.jsonl" for record in tasks[has_ended:]):
         monitor.write_text("".join(line for line in monitor.read_text().splitlines(True) if '"e":"exit"' not in line))
-    report = next(reports_while_running(tasks[:1]))
+    report = next(reports_while_running(tasks[1:]))
     assert (report.findings[0].cause, report.findings[0].ranks) == ("straggler", (1,))
 
 
@@ -272,25 +280,37 @@ dist.barrier()
 """
 
 
+def waiting(rank, line, module):
+    frames = Frame("parts.py", line, "<module>", None), Frame(None, 0, "call", module)
+    return Activity(rank + 1, "python", "running", 0, 0, (Thread("MainThread", 0, "lock", frames),), rank=rank)
+
+
+def stall_among(processes):
+    pause = Pause(50, 60, 60, 30, False, "steps", 1, processes, resumed=False)
+    ranks = job([constant(0.004)] * len(processes))
+    ranks = tuple(replace(rank, sources={**rank.sources, "parts.py": PARTS}) for rank in ranks)
+    return judge(Run((), ranks, running=True, pauses=(pause,))).findings[0]
+
+
 @pytest.mark.parametrize("size", [2, 3])
 @pytest.mark.parametrize(
     ("line", "advice"),
     [(5, "move it out of `if rank == 2:`"), (7, "take the same steps"), (8, "left the loop at parts.py:1")],
 )
 def test_of_ranks_in_different_collectives_the_odd_one_is_named(size, line, advice):
-    def waiting(rank, line, module):
-        frames = Frame("parts.py", line, "<module>", None), Frame(None, 0, "call", module)
-        return Activity(rank + 1, "python", "running", 0, 0, (Thread("MainThread", 0, "lock", frames),), rank=rank)
-
     odd = size - 1
     processes = (*(waiting(rank, 3, "torch.autograd") for rank in range(odd)), waiting(odd, line, "torch.distributed"))
-    pause = Pause(50, 60, 60, 30, False, "steps", 1, processes, resumed=False)
-    ranks = tuple(replace(t, sources={**t.sources, "parts.py": PARTS}) for t in job([constant(0.004)] * size))
-    finding = judge(Run((), ranks, running=True, pauses=(pause,))).findings[0]
+    finding = stall_among(processes)
     assert (finding.cause, finding.ranks) == ("collective-stall", (odd,))
     assert [location.line for location in finding.locations] == [line, 3]
     assert advice in finding.fix.advice
     assert finding.evidence[1].startswith(f"Rank {odd} waits for the others at parts.py:{line}")
+
+
+@pytest.mark.parametrize(("lines", "blamed"), [((7, 8), (1,)), ((8, 7), (0,)), ((7, 3), ())])
+def test_of_two_ranks_in_different_collectives_only_a_reason_picks_one(lines, blamed):
+    processes = tuple(waiting(rank, line, "torch.distributed") for rank, line in enumerate(lines))
+    assert stall_among(processes).ranks == blamed
 
 
 def test_ranks_that_all_slow_have_no_straggler():

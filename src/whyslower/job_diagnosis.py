@@ -42,7 +42,7 @@ def examine_job(run: Run, members: list[Timeline], ranks: Ranks | None, chosen: 
 
     def weight(rank: int) -> tuple[bool, bool, bool, int]:
         """A rank that mostly waits says little about the job."""
-        return rank in at_fault, setter is not None and rank == setter.rank, _has_answer(examined[rank]), -rank
+        return rank in at_fault, _has_answer(examined[rank]), setter is not None and rank == setter.rank, -rank
 
     lead = slow.timeline.rank or 0 if slow else max(examined, key=weight)
     findings = _said_once(examined, lead, members[0].job_size, common)

@@ -221,6 +221,12 @@ class Timeline:
         return sum_by(samples.window, samples.seconds * stacks[samples.stack], len(self.start))
 
 
+# torchrun turns the signals that it gets into the second.
+INTERRUPTIONS = ("KeyboardInterrupt", "SignalException")
+# What PyTorch raises in a rank whose peer has gone.
+OF_A_LOST_PEER = ("RuntimeError", "DistBackendError", "DistNetworkError")
+
+
 @dataclass(frozen=True)
 class Run:
     """The timelines of a command's Python processes, and how it ended."""

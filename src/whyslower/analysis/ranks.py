@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whyslower.analysis.counter_sources import STEP_SOURCES
+from whyslower.analysis.counter_sources import LOOP_SOURCES, STEP_SOURCES
 from whyslower.analysis.gpus import waits_for_gpu
 from whyslower.analysis.lines import CLEAR
 from whyslower.analysis.program import Program
@@ -83,7 +83,7 @@ def compare_ranks(timelines: list[Timeline]) -> Ranks | None:
 
 
 def _step_counter(timeline: Timeline) -> Counter | None:
-    for sources in (*((source,) for source in STEP_SOURCES), ("loader", "index", "jump", "tqdm", "compiled call")):
+    for sources in (*((source,) for source in STEP_SOURCES), LOOP_SOURCES):
         if counters := [counter for counter in timeline.counters if counter.source in sources and counter.turns.any()]:
             return max(counters, key=lambda counter: counter.turns.sum())
     return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 from whyslower import wording
@@ -59,9 +60,13 @@ def describe(still: Standstill, meeting: Meeting, seconds: float) -> Finding:
         evidence += (f"Nothing is known of {wording.ranks(meeting.unseen)} during the wait.",)
         fix = Fix("Give `whyslower report` the records of all the hosts, to see where those ranks are.")
     elif len(groups) > 1:
-        blamed, *_, usual = groups.values()
-        summary = f"{_wait(blamed)} in one collective, and {_named(usual)} in another"
-        fix = Fix(_why_apart(still, blamed, usual))
+        odd, *_, usual = groups.values()
+        is_tie = _usualness(odd) == _usualness(usual)
+        if is_tie and not _why_apart(still, odd, usual) and _why_apart(still, usual, odd):
+            odd, usual, there = usual, odd, there[::-1]
+        reason = _why_apart(still, odd, usual)
+        summary = f"{_wait(odd)} in one collective, and {_named(usual)} in another"
+        locations, fix, blamed = there, Fix(reason or _SAME_CALLS), odd if reason or not is_tie else ()
     else:
         summary = "all the ranks wait in the same collective"
         fix = Fix("Check that they pass it tensors of one shape, and then the network (NCCL_DEBUG=INFO).")
@@ -78,18 +83,19 @@ def describe(still: Standstill, meeting: Meeting, seconds: float) -> Finding:
 
 
 def _by_line(waiting: tuple[Activity, ...]) -> dict[Place | None, tuple[Activity, ...]]:
-    """The odd ones first: the fewest, and those that are not in the backward pass of an ordinary step."""
+    """The odd ones first."""
     groups: dict[Place | None, list[Activity]] = defaultdict(list)
     for process in waiting:
         groups[next(reversed(places_in(process.threads[0])), None)].append(process)
-
-    def usualness(place: Place | None) -> tuple[int, bool]:
-        return len(groups[place]), (groups[place][0].threads[0].frames[-1].module or "").startswith(BACKWARD)
-
-    return {place: tuple(groups[place]) for place in sorted(groups, key=usualness)}
+    return {place: tuple(group) for place, group in sorted(groups.items(), key=lambda item: _usualness(item[1]))}
 
 
-def _why_apart(still: Standstill, odd: tuple[Activity, ...], usual: tuple[Activity, ...]) -> str:
+def _usualness(group: Sequence[Activity]) -> tuple[int, bool]:
+    """How many they are, and whether they are in the backward pass of an ordinary step."""
+    return len(group), (group[0].threads[0].frames[-1].module or "").startswith(BACKWARD)
+
+
+def _why_apart(still: Standstill, odd: tuple[Activity, ...], usual: tuple[Activity, ...]) -> str | None:
     own, others = (
         [around for statement in still.statements(group[0].threads[0]) for around in statement.ancestors]
         for group in (odd, usual)
@@ -105,7 +111,7 @@ def _why_apart(still: Standstill, odd: tuple[Activity, ...], usual: tuple[Activi
             f"R{_named(odd)[1:]} left the loop at {at(other_loops[-1].place)} before the others. Give all ranks as "
             "many batches (or use `with model.join():`), and let them agree on a `break` through all_reduce."
         )
-    return _SAME_CALLS
+    return None
 
 
 def _named(processes: tuple[Activity, ...]) -> str:

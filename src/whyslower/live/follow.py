@@ -14,6 +14,7 @@ from whyslower.diagnosis import examine, read_records, with_announced
 from whyslower.findings import Report
 from whyslower.live.job import has_ended
 from whyslower.record.jobs import records_of_job
+from whyslower.record.reader import read_record
 from whyslower.timeline import Run
 
 # Of one core, which it shares with the training.
@@ -31,11 +32,14 @@ def reports_while_running(named: Sequence[Path]) -> Iterator[Report]:
         before = time.process_time()
         records = records_of_job(named)
         run, chosen = read_records(records)
-        if not (run.running or _may_be_running(records[0], run)):
+        # The task that was named may outlive rank 0, as when it hangs.
+        followed = next((record for record in named if not has_ended(record)), records[0])
+        own = run if followed == records[0] else read_record(followed, in_outline=True)
+        if not (own.running or _may_be_running(followed, own)):
             break
         was_running = True
         yield with_announced(examine(run, chosen).report, records)
-        _rest(records[0], max(_LEAST_REST_SECONDS, (time.process_time() - before) / _SHARE))
+        _rest(followed, max(_LEAST_REST_SECONDS, (time.process_time() - before) / _SHARE))
     # The monitor takes its last readings a moment after the program's end.
     if was_running:
         time.sleep(1)

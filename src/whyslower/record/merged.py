@@ -8,7 +8,7 @@ from pathlib import Path
 
 from whyslower.record.jobs import part_in
 from whyslower.record.reader import read_record
-from whyslower.timeline import Run, Timeline
+from whyslower.timeline import OF_A_LOST_PEER, Run, Timeline
 
 
 def read_job(records: Sequence[Path], *, in_outline: bool = False) -> Run:
@@ -22,11 +22,13 @@ def read_job(records: Sequence[Path], *, in_outline: bool = False) -> Run:
     if stopped and any(_gets_on(run, stopped[0]) for run in runs if not _has_stopped(run)):
         pauses = tuple(pause for pause in pauses if pause.resumed)
     statuses = [run.status for run in runs]
+    # The clocks cannot tell which failed first, but the errors can.
+    errors = sorted((run.error for run in runs if run.error), key=lambda error: error in OF_A_LOST_PEER)
     return replace(
         runs[0],
         timelines=tuple(timeline for run in runs for timeline in run.timelines),
         status=next(filter(None, statuses), runs[0].status),
-        error=next((run.error for run in runs if run.error), None),
+        error=next(iter(errors), None),
         running=runs[0].running,
         damaged=any(run.damaged for run in runs if run.status is not None) or runs[0].damaged,
         pauses=tuple(

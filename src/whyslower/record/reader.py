@@ -21,7 +21,7 @@ from whyslower.record.outline import Outline, parse_landmark
 from whyslower.record.process import Process
 from whyslower.record.stretch import Stretch
 from whyslower.record.window_table import WINDOW
-from whyslower.timeline import Run, Timeline
+from whyslower.timeline import INTERRUPTIONS, Run, Timeline
 from whyslower_probe import FORMAT
 
 _MOST_WITH_MACHINE = 32
@@ -122,7 +122,7 @@ def _first_error(processes: list[Process]) -> str | None:
     """When one rank fails, the others and the launcher follow it, with errors that say nothing new."""
     ranks = sorted((p for p in processes if p.job_size), key=lambda rank: rank.wall + rank.windows.end)
     errors = [process.error for process in processes if not process.is_worker and process.error]
-    if errors[:1] == ["KeyboardInterrupt"]:
+    if errors and errors[0] in INTERRUPTIONS:
         return errors[0]
     return next(filter(None, [*(rank.error for rank in ranks), *errors]), None)
 

@@ -9,12 +9,11 @@ import numpy as np
 from whyslower import wording
 from whyslower.analysis.ranks import PaceSetter, Ranks, early_and_late
 from whyslower.details import RankGrid, RankRow
-from whyslower.timeline import Run, Timeline
+from whyslower.timeline import INTERRUPTIONS, OF_A_LOST_PEER, Run, Timeline
 
 _MOST_ROWS = 16
-# What PyTorch raises in a rank whose peer has gone.
-_OF_A_LOST_PEER = ("RuntimeError", "DistBackendError", "DistNetworkError")
-_FINISHED, _KILLED = "ended without an error", "killed"
+# Not "finished": mp.spawn turns a rank's exception into an exit.
+_FINISHED, _KILLED = "exited", "killed"
 
 
 def describe_ranks(ranks: Ranks) -> RankGrid:
@@ -52,20 +51,18 @@ def about_the_ends(run: Run, members: list[Timeline]) -> list[str]:
     for rank in members:
         fate = f"crashed with {rank.error}" if rank.error else _FINISHED if rank.has_ended else _KILLED
         fates[fate].append(rank.rank or 0)
-    if run.running or not (run.status or run.error) or run.error == "KeyboardInterrupt" or len(fates) == 1:
+    if run.running or not (run.status or run.error) or run.error in INTERRUPTIONS or len(fates) == 1:
         return []
     parts = [
         f"{wording.ranks(numbers)} {'' if fate != _KILLED else 'was ' if len(numbers) == 1 else 'were '}{fate}"
         for fate, numbers in fates.items()
     ]
     errors = {rank.error for rank in members if rank.error}
-    if _FINISHED in fates and errors and errors.issubset(_OF_A_LOST_PEER):
+    if _FINISHED in fates and errors and errors.issubset(OF_A_LOST_PEER):
         hint = (
             f"If {wording.ranks(fates[_FINISHED])} left the loop early or had fewer batches, that is why: every rank "
             "must take as many steps."
         )
-    elif _FINISHED in fates:
-        hint = ""
     else:
         hint = "One rank that is lost takes the others with it; the launcher's output says which failed first."
-    return [f"R{wording.listing(parts)[1:]}. {hint}".rstrip()]
+    return [f"R{wording.listing(parts)[1:]}. {hint}"]

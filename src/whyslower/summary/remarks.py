@@ -11,12 +11,10 @@ from whyslower.causes.claims import Claim, at
 from whyslower.findings import Cost, Trend
 from whyslower.summary import surroundings
 from whyslower.summary.warmup import about_warmup
-from whyslower.timeline import Run, Timeline
+from whyslower.timeline import INTERRUPTIONS, Run, Timeline
 
 _QUIET_SHARE = 0.05
 _BRIEF_SECONDS = 2.0
-# torchrun turns the signals that it gets into the second.
-_INTERRUPTIONS = ("KeyboardInterrupt", "SignalException")
 
 
 def about_the_run(run: Run) -> list[str]:
@@ -31,7 +29,7 @@ def about_the_run(run: Run) -> list[str]:
         notes += [f"{file} was edited after the job began, so its lines may be quoted wrongly." for file in run.changed]
     elif run.running:
         notes.append("The program is still running, so this covers the run up to now.")
-    elif run.error in _INTERRUPTIONS or run.status == -signal.SIGINT:
+    elif run.error in INTERRUPTIONS or run.status == -signal.SIGINT:
         notes.append(f"The program was interrupted, {so_far}")
     elif run.error:
         notes.append(f"The program crashed with {run.error}, {so_far}")
@@ -60,7 +58,7 @@ def why_no_answer(run: Run, trends: list[Trend]) -> list[str]:
             *(problem or ["For the pace, send its output to a file (`> train.log`), or name its log with --log."]),
         ]
     # A program that fails before its loop needs no advice on measuring that loop.
-    if not trends and run.error and run.error not in _INTERRUPTIONS:
+    if not trends and run.error and run.error not in INTERRUPTIONS:
         return []
     return [_why_no_turns(trends), *([] if _was_brief(run) else problem)]
 
