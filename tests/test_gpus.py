@@ -166,10 +166,13 @@ def test_when_events_are_recorded(monkeypatch, state, recorded, timed):
     cuda = StandInCuda()
     vars(cuda).update(state)
     hooks = SimpleNamespace(levels={}, polls=[], guard=SimpleNamespace(run=lambda _, work, *args: work(*args)))
+    hooks.after_optimizer_step = None
     devices.watch_torch(hooks, cuda)
+    dict(hooks.polls)[devices.STEP_TIMES]()
+    assert bool(hooks.after_optimizer_step) == cuda.initialised
     weight = SimpleNamespace(device=SimpleNamespace(type="cuda", index=0))
     optimizer = SimpleNamespace(param_groups=[{"params": [weight]}])
-    for _ in range(20):
+    for _ in range(20 * cuda.initialised):
         hooks.after_optimizer_step(optimizer)
     assert cuda.recorded == recorded
     assert hooks.levels == ({("device", "0 step microseconds"): 12_000} if timed else {})

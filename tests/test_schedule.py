@@ -35,7 +35,7 @@ def test_cheap_samples_are_not_thinned_and_the_dearest_only_so_far():
 
 def test_an_old_run_whose_steps_are_counted_is_sampled_least_until_it_slows():
     assert samples_a_second(120, 1e-2, counts_steps=True) == pytest.approx(7.5, rel=0.05)
-    assert samples_a_second(130, 1e-2, lambda now: 500 if now < 120 else 300, True) > 10
+    assert samples_a_second(130, 1e-2, lambda now: 500 if now < 120 else 300, True) == pytest.approx(10)
 
 
 def test_a_young_run_of_slow_steps_is_sampled_densely():

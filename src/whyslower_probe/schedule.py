@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from whyslower_probe.stacks import Stack
 
-_DENSEST, _DENSE, _SPARSEST, _IDLE, _ROUTINE = 1 / 1000, 1 / 200, 1 / 25, 1 / 10, 1 / 4
+_DENSEST, _DENSE, _SPARSEST, _IDLE, _COUNTED = 1 / 1000, 1 / 200, 1 / 25, 1 / 10, 1 / 5
 _DENSE_SECONDS = 2.0
 # The sampler's share of the program's CPU time, once a loop has settled and for as long as it keeps its pace.
 # An old run has samples to spare, whatever its pace.
 _CPU_SHARE, _OLD_CPU_SHARE, _SETTLED_SECONDS, _OLD_SECONDS = 0.006, 0.003, 2.5, 100.0
-_DEAREST_SAMPLE, _MOST_THINNED, _MIN_TURNS = 4e-4, 3, 10
+_DEAREST_SAMPLE, _MOST_THINNED, _MIN_TURNS = 4e-4, 5, 10
 _SLOWER, _MUCH_SLOWER, _STOPPED = 1.3, 1.5, 50.0
 _SHORTEST_WINDOW, _SHORT_WINDOW, _LONGEST_WINDOW = 0.02, 0.1, 300.0
 
@@ -53,10 +53,10 @@ class Schedule:
         # A program that mostly waits has CPU time to spare.
         allowance = (_OLD_CPU_SHARE if self.age() > _OLD_SECONDS else _CPU_SHARE) * max(all_cpu, seconds / 2)
         needed = min(_DEAREST_SAMPLE, own_cpu / max(samples, 1)) * seconds / max(allowance, 1e-9)
-        longest = _ROUTINE if self.is_routine() and self.counts_steps else _IDLE
+        longest = _COUNTED if self.keeps_its_pace() and self.counts_steps else _IDLE
         self._affordable = min(longest, self._affordable + 0.3 * (needed - self._affordable))
         # A short run that slows needs every sample.
-        self._least_interval = self._affordable if self._keeps_its_pace() or self.age() > _OLD_SECONDS else 0.0
+        self._least_interval = self._affordable if self.keeps_its_pace() or self.age() > _OLD_SECONDS else 0.0
 
     def notice_pace(self, turns: dict[int, int], seconds: float) -> None:
         seconds = max(seconds, 1e-3)
@@ -73,17 +73,12 @@ class Schedule:
             # A counter that stopped while others go on belonged to the warm-up.
             self._slowdown = max([ratio for ratio in ratios if ratio < _STOPPED] or ratios, default=1.0)
 
-    def _keeps_its_pace(self) -> bool:
+    def keeps_its_pace(self) -> bool:
         return self.age() > _SETTLED_SECONDS and bool(self._paces) and self._slowdown < _SLOWER
-
-    def is_routine(self) -> bool:
-        """An old run that keeps its pace has little left to show."""
-        return self.age() > _OLD_SECONDS and self._keeps_its_pace()
 
     def sample_interval(self, stack: Stack | None, is_loader_worker: bool) -> float:
         wanted = self._wanted_interval(stack, is_loader_worker)
-        thinnest = _ROUTINE if self.is_routine() else _MOST_THINNED * wanted
-        return max(wanted, min(self._least_interval, thinnest))
+        return max(wanted, min(self._least_interval, _MOST_THINNED * wanted))
 
     def _wanted_interval(self, stack: Stack | None, is_loader_worker: bool) -> float:
         if is_loader_worker or (stack is not None and not stack.sites and self.age() > _DENSE_SECONDS):

@@ -139,7 +139,7 @@ class Observer:
         is_short = usage.faults_per_second > 50 or memory.available < 0.15 * memory.total
         # While the queueing stays as it was, so do those who cause it.
         looked, waiting = self._neighbours_seen
-        if is_short or (usage.waiting_share > 0.1 and (abs(usage.waiting_share - waiting) > 0.2 or age > 1.3 * looked)):
+        if is_short or (usage.waiting_share > 0.1 and (abs(usage.waiting_share - waiting) > 0.2 or age > 1.7 * looked)):
             self._neighbours_seen = age, usage.waiting_share
             self._neighbours.note(memory.total)
 

@@ -27,8 +27,13 @@ def watch_torch(hooks: Hooks, cuda: Any) -> None:
                 yield f"{index} retries", stats["num_alloc_retries"]
                 yield f"{index} segments", stats["segment"]["all"]["allocated"]
 
+    def start_clock() -> None:
+        """A run on the CPU does not pay for it."""
+        if hooks.after_optimizer_step is None and cuda.is_initialized():
+            hooks.after_optimizer_step = _StepClock(hooks, cuda).step
+
+    hooks.polls.append((STEP_TIMES, start_clock))
     _poll(hooks, read)
-    hooks.after_optimizer_step = _StepClock(hooks, cuda).step
 
 
 def watch_jax(hooks: Hooks, bridge: Any) -> None:

@@ -27,7 +27,7 @@ class Hooks:
         # The part's name, and a function for the sampler to call once a window.
         self.polls: list[tuple[str, Callable[[], None]]] = []
         self.after_fork: list[tuple[str, Callable[[], None]]] = []  # the same, for a forked child to call once
-        self.after_optimizer_step: Callable[[Any], None] = lambda optimizer: None
+        self.after_optimizer_step: Callable[[Any], None] | None = None
 
     def connect(self, counters: Counters, pause: Pause, guard: Guard, writer: Writer) -> None:
         self.writer = writer

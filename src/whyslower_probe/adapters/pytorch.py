@@ -20,15 +20,20 @@ _MAX_OPTIMIZERS = 64
 def count_optimizer_steps(hooks: Hooks, module: Any) -> None:
     torch = sys.modules["torch"]
     is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", None) or torch._utils.is_compiling
-    count = _StepCounter(hooks).count
+    steps, clock = _StepCounter(hooks), time.monotonic
 
     def after_step(optimizer: Any, args: Any, kwargs: Any) -> None:
         # torch.compile traces this function, and must find nothing in it.
         if is_compiling():
             return
-        hooks.after_optimizer_step(optimizer)
-        if not (hooks.fits.last_step and hooks.fits.running):
-            hooks.guard.run(OPTIMIZERS, count, id(optimizer))
+        if hooks.after_optimizer_step:
+            hooks.after_optimizer_step(optimizer)
+        # A step leaves the CPU's caches cold, so each call that is saved here counts.
+        usual, counter, expiry = steps.usual
+        if counter and usual == id(optimizer) and (now := clock()) < expiry:
+            counter.add(1, now)
+        elif not (hooks.fits.last_step and hooks.fits.running):
+            hooks.guard.run(OPTIMIZERS, steps.count, id(optimizer))
             if hooks.pause.wanted_from_hook:
                 hooks.pause.offer()
 
@@ -42,6 +47,8 @@ class _StepCounter:
         # Optimizer -> its counter, how often in a row it was stepped from that place, and when to check again.
         self._places: dict[int, tuple[Counter | None, int, float]] = {}
         self._stepped: dict[Counter, list[int]] = {}
+        # The latest optimizer, its counter and the expiry, if it is trusted and its line steps no other.
+        self.usual: tuple[int, Counter | None, float] = (0, None, 0.0)
 
     def count(self, optimizer: int) -> None:
         now = time.monotonic()
@@ -52,11 +59,13 @@ class _StepCounter:
             if len(self._places) > _MAX_OPTIMIZERS:
                 self._places.clear()
             expiry = now + min(_MOST_TRUSTED_SECONDS, streak * _TRUSTED_SECONDS_EACH)
-            self._places[optimizer] = counter, streak + 1 if counter is last else 0, expiry
+            streak = streak + 1 if counter is last else 0
+            self._places[optimizer] = counter, streak, expiry
         if counter is None:
             return
         # One line may step several optimizers in turn. That is one step, so only the first of them counts.
         stepped = self._stepped.setdefault(counter, [])
+        self.usual = optimizer, counter if streak >= _TRUSTED_STREAK and stepped == [optimizer] else None, expiry
         if optimizer in stepped or len(stepped) > _MAX_OPTIMIZERS:
             stepped.clear()
         if not stepped:

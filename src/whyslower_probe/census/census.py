@@ -41,7 +41,7 @@ class Census:
         self._tracked: dict[str, dict[Key, Gauge]] = {kind: {} for kind in PARTS}
         self._announced: dict[int, dict[str, Any]] = {}
         self._walk: Walk | None = None
-        self._walk_due = self._near_walk_due = 0.0
+        self._walk_due = self._near_walk_due = self._leeway = 0.0
         self._loops_seen = self._walks_done = 0
         self._changed: dict[Key, Gauge] = {}
         self._values: dict[int, float] = {}
@@ -50,9 +50,10 @@ class Census:
     def is_due(self, now: float, schedule: Schedule) -> bool:
         if schedule.loops_seen != self._loops_seen:
             self._loops_seen, self._walk_due, self._walks_done = schedule.loops_seen, now, 0
-            self._near_walk_due = now
+            self._near_walk_due, self._leeway = now, 0.0
         gauges = (gauge for kind in self._tracked.values() for gauge in kind.values())
-        return now >= self._walk_due or self._near_walk_is_due(now) or any(now >= gauge.due for gauge in gauges)
+        is_walk_due = self._walk_is_due(now, schedule) or self._near_walk_is_due(now)
+        return is_walk_due or any(now >= gauge.due for gauge in gauges)
 
     def note_reported_levels(self, now: float) -> None:
         """Records the gauges that adapters read. Their ids are negative, to keep clear of the others."""
@@ -65,6 +66,9 @@ class Census:
             values[self._reported[key]] = level
         if values:
             self._writer.emit({"e": "levels", "t": self._writer.clock(now), "values": values})
+
+    def _walk_is_due(self, now: float, schedule: Schedule) -> bool:
+        return now >= self._walk_due + (self._leeway if schedule.keeps_its_pace() else 0.0)
 
     def _near_walk_is_due(self, now: float) -> bool:
         # Only while a whole walk is too long for one slice, as it is among a framework's many objects.
@@ -84,8 +88,8 @@ class Census:
             self._guard.run(models.PART, _tolerating_changes, self._models.look, top)
         try:
             self._read_tracked(roots, namespaces, now, age, paused)
-            if now >= self._walk_due:
-                self._search(roots, namespaces, schedule, paused)
+            if self._walk_is_due(now, schedule):
+                self._search(roots, namespaces, age, paused)
             elif self._near_walk_is_due(now):
                 near = [key for key, root in roots.items() if root.filename or key in ("handed over", "registries")]
                 seconds = self._walk_on(Walk(near, self._sources, near=True), roots, namespaces, paused)
@@ -111,11 +115,9 @@ class Census:
             # One that has long stopped climbing can wait longer.
             gauge.due = now + max((time.monotonic() - started) * patience, min(now - gauge.last_record, age) / 10)
 
-    def _search(self, roots: dict[str, Root], namespaces: Callable[[str], Any], when: Schedule, paused: bool) -> None:
-        age = when.age()
-        patience = 3000 if when.is_routine() and self._walks_done > 1 else min(1000, 10 + 100 * age)
+    def _search(self, roots: dict[str, Root], namespaces: Callable[[str], Any], age: float, paused: bool) -> None:
         walk = self._walk = self._walk or Walk(list(roots), self._sources, near=False)
-        rest = self._walk_on(walk, roots, namespaces, paused) * patience
+        rest = self._walk_on(walk, roots, namespaces, paused) * min(1000, 10 + 100 * age)
         if walk.done:
             self._walk = None
             self._changed.clear()
@@ -124,6 +126,8 @@ class Census:
             if self._walks_done > 1:
                 self._note_coverage(set(PARTS if paused else UNPAUSED_KINDS))
         self._walk_due = time.monotonic() + rest
+        # In the middle of a walk, near ones go on finding the user's own objects.
+        self._leeway = 2 * rest if self._walk and self._walks_done > 1 else 0.0
 
     def _walk_on(self, walk: Walk, roots: dict[str, Root], namespaces: Callable[[str], Any], paused: bool) -> float:
         """Goes on for one slice, and returns the seconds that it took."""
