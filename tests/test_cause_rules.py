@@ -60,6 +60,29 @@ def test_a_small_creep_of_memory_with_no_holder_needs_many_turns(steps, causes):
     assert causes_in(run.report()) == causes
 
 
+def test_a_few_small_tensors_are_not_said_to_hold_all_that_memory_gained():
+    source = "for step in range(3000):\n    kept.append(sample)\n    train()\n"
+    run = Simulation(
+        [constant(0.005)] * 2, 3000, source=source, gauges={"kept": lambda s: 3000 * s}, memory=lambda s: 1e9 * s
+    )
+    tensors = {"item_bytes": 170, "holds": "torch.Tensor"}
+    finding = run.report(lambda t: replace(t, gauges=(replace(t.gauges[0], **tensors),))).findings[0]
+    assert (finding.cause, finding.summary, finding.locations[0].line) == ("memory-leak", "memory keeps climbing", 2)
+    assert "fragments" in finding.fix.advice
+
+
+@pytest.mark.parametrize("is_timed_too", [False, True])
+def test_samples_that_meet_ever_more_collections_count_only_if_their_clock_agrees(is_timed_too):
+    def as_collections(timeline):
+        *others, last = timeline.stacks
+        gc = timeline.seconds_in(np.arange(3) == 2) * is_timed_too
+        return replace(timeline, stacks=(*others, replace(last, collecting=True)), gc=gc)
+
+    costs = [constant(0.004), constant(0.004), lambda done: 0.0001 + 0.003 * done]
+    causes = set(causes_in(Simulation(costs, 4000, noise=0.2).report(as_collections))) - {"machine-slowdown"}
+    assert bool(causes) == is_timed_too
+
+
 def test_a_sure_leak_leads_a_line_that_grows_for_no_known_reason():
     costs = [constant(0.01), constant(0.01), lambda share: 0.01 + 0.03 * share]
     source = "for step in range(4000):\n    kept.append(batch)\n    forward()\n    backward()\n"

@@ -37,6 +37,7 @@ class Profile:
         # A call that holds the GIL gets few samples but is timed exactly, so it is worth more than its count.
         worth = sum_by(block, samples.seconds / np.maximum(timeline.interval[samples.window], 1e-6), len(blocks))
         self.samples = np.minimum(worth, 4 * sum_by(block, samples.count, len(blocks)))
+        self.collecting = sum_by(of_window, timeline.gc, len(blocks))  # timed, not sampled
         self.sample_seconds = np.maximum(self.seconds.sum(axis=1), 1e-9) / np.maximum(self.samples, 1e-9)
 
     def of(self, stacks: Mask | Indices) -> Floats:
@@ -166,7 +167,7 @@ def _test(profile: Profile, place: Place | None, stacks: Indices, control: Mask,
     elsewhere = float((profile.seconds[early].sum() - own[early].sum()) / max(rest[early].sum(), 1e-9))
     first, last = rise.first / (1 - rise.first), rise.last / (1 - rise.last)
     added = (last - first) / (first + max(1.0, min(elsewhere, 10.0)))
-    if rise.score < SUGGESTIVE or added < _MIN_ADDED:
+    if rise.score < SUGGESTIVE or added < _MIN_ADDED or (place is None and not _collecting_rose(profile, added)):
         return None
 
     jump = None if rise.jump is None else int(np.flatnonzero(seen)[rise.jump])
@@ -182,6 +183,13 @@ def _test(profile: Profile, place: Place | None, stacks: Indices, control: Mask,
         jump=jump,
         is_new=jump is not None and not own[before].any() and rise.last * samples[before].sum() >= 6,
     )
+
+
+def _collecting_rose(profile: Profile, added: float) -> bool:
+    """Where samples are sparse, the few that meet a collection weigh far more than it took."""
+    parts = profile.ends(1 / 3)
+    early, late = (profile.collecting[part].sum() / profile.blocks.turns[part].sum() for part in parts)
+    return bool(late - early >= min(added, 0.5) / 4 * profile.per_turn(parts[0]).sum())
 
 
 def _rise(position: Floats, hits: Floats, samples: Floats, machine: float, seconds: float) -> Rise:

@@ -27,6 +27,10 @@ CAUSE = Cause(
     "Fix: it depends on the holder. Loop over the loader again, copy the slice, or give the cache a size.",
 )
 _SETTLING_TURNS = 100
+_AGAINST_FRAGMENTS = (
+    "On Linux, run with MALLOC_MMAP_THRESHOLD_=131072 in the environment: if the growth stops, freed memory was lost "
+    "in fragments."
+)
 _WORKERS = ("DataLoader", "Pool", "PoolExecutor", "Process")
 
 
@@ -79,17 +83,23 @@ def _held_by(facts: Facts, holder: Movement, certain: bool = True) -> Claim:
     name = addition.mention.text if addition else gauge.name
     caller = call_site(facts, statement, holder) if addition else None
     weight = f" of about {wording.size(gauge.item_bytes)} each" if certain and gauge.item_bytes > 100 else ""
+    # A tensor's size is known, unlike that of most of a library's objects.
+    is_light = not certain and gauge.holds == "torch.Tensor" and {"views", "graphs"}.isdisjoint(gauge.flags)
+    fix = _fix(facts.program, holder, name, statement, addition)
+    if is_light:
+        fix = Fix(f"{_AGAINST_FRAGMENTS} Small tensors that are kept make that worse, so keep fewer in `{name}`.")
     report = finding(
         facts,
         CAUSE,
-        f"`{name}` keeps more memory with every {facts.unit}",
+        "memory keeps climbing" if is_light else f"`{name}` keeps more memory with every {facts.unit}",
         [
             memory_evidence(facts) or f"It has gained {wording.size(holder.gained_bytes)}.",
             f"`{gauge.name}` grows by {rise(facts, holder, 'item')}{weight}.",
+            f"Those items weigh only {wording.size(holder.gained_bytes)} themselves." if is_light else None,
             "Each item is a slice that keeps its whole array alive." if "views" in gauge.flags else None,
         ],
         [statement.place if statement else facts.loop_place, caller[0].place if caller else None],
-        _fix(facts.program, holder, name, statement, addition),
+        fix,
         confidence="likely" if certain else "possible",
     )
     return Claim(report, movements=(holder,), memory=True)
@@ -107,7 +117,7 @@ def _holder_unknown(facts: Facts, memory: MemoryUse, endless: list[Movement], gr
         return None
     advice = (
         "No Python variable was seen to hold it, so suspect a library. Comment out parts of the loop until the "
-        "growth stops, or run a native memory profiler such as memray."
+        f"growth stops, or run a native memory profiler such as memray. {_AGAINST_FRAGMENTS}"
     )
     report = finding(
         facts,
