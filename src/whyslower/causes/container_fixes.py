@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from functools import partial
 
 from whyslower import wording
 from whyslower.analysis import names
@@ -39,7 +40,8 @@ def fix_for(facts: Facts, name: str, use: Mention | None, addition: Addition | N
             f"Adding to {kind} copies all of it, even with +=. Collect the pieces of `{name}` in a list, and call "
             f"{join} when you need it whole."
         )
-    for special in (_join_once, _use_a_set, _running_total, _write_the_newest):
+    running_total = partial(_running_total, sliceable=movement.gauge.type == "builtins.list")
+    for special in (_join_once, _use_a_set, running_total, _write_the_newest):
         fix = special(name, use, addition)
         if fix:
             return (addition and _patch(facts, movement, use, addition, fix)) or fix
@@ -200,7 +202,7 @@ def _write_the_newest(name: str, use: Mention, addition: Addition | None) -> Fix
     )
 
 
-def _running_total(name: str, use: Mention, addition: Addition | None) -> Fix | None:
+def _running_total(name: str, use: Mention, addition: Addition | None, *, sliceable: bool) -> Fix | None:
     statement = use.statement
     if addition is None or addition.item is None:
         return None
@@ -223,10 +225,11 @@ def _running_total(name: str, use: Mention, addition: Addition | None) -> Fix | 
             changes[call] = total if function == "sum" else f"({total} / {count})"
             # From the container, since the item's own expression may cost time, or draw another number.
             kept = addition.mention.text
+            added = f"{kept}[{count}:]" if sliceable else f"{kept}[i] for i in range({count}, len({kept}))"
             updates = (
                 [f"{total} += {kept}[-1]", f"{count} += 1"]
                 if how == "append"
-                else [f"{total} += sum({kept}[i] for i in range({count}, len({kept})))", f"{count} = len({kept})"]
+                else [f"{total} += sum({added})", f"{count} = len({kept})"]
             )
             return Fix(
                 f"Keep a running total, and `{name}` need not be read again.",
