@@ -24,7 +24,7 @@ class Periodic:
 
 def find_periodic(timeline: Timeline, counter: Counter, stacks: Mask, depth: int) -> list[Periodic]:
     """Looks at the statements of the loop whose frame is at `depth`, costliest first."""
-    turned = np.flatnonzero(counter.turns)
+    turned, samples = np.flatnonzero(counter.turns), timeline.samples
     done = np.cumsum(counter.turns)
     total = timeline.seconds_in(stacks).sum()
     statements = [stack.places[depth : depth + 1] if own else () for stack, own in zip(timeline.stacks, stacks)]
@@ -32,7 +32,8 @@ def find_periodic(timeline: Timeline, counter: Counter, stacks: Mask, depth: int
     for place in dict.fromkeys(statement[0] for statement in statements if statement):
         mask = np.array([statement == (place,) for statement in statements])
         seconds = timeline.seconds_in(mask)
-        if seconds.sum() < _MIN_SHARE * total:
+        # Where a loop shows one statement only, a turn without it is a turn without a sample.
+        if seconds.sum() < _MIN_SHARE * total or (mask == stacks).all():
             continue
         # Each burst is charged to the turn that it is part of.
         busy = np.unique(np.searchsorted(turned, np.flatnonzero(seconds)))
@@ -41,9 +42,10 @@ def find_periodic(timeline: Timeline, counter: Counter, stacks: Mask, depth: int
             continue
         ends = turned[busy[np.append(np.diff(busy) > 1, True)]]
         gaps = np.diff(done[ends])
-        samples_per_burst = timeline.samples.count[mask[timeline.samples.stack]].sum() / len(ends)
+        # The first burst may be warm-up, which says nothing of how well the others were sampled.
+        later = samples.count[mask[samples.stack] & (samples.window > ends[0])].sum()
         quiet = 1 - len(busy) / len(turned)
-        if len(gaps) < 2 or quiet < 0.3 or samples_per_burst * quiet < _MIN_MISSED_SAMPLES:
+        if len(gaps) < 2 or quiet < 0.3 or later / len(gaps) * quiet < _MIN_MISSED_SAMPLES:
             continue
         every = float(np.median(gaps))
         if np.mean(np.abs(gaps - every) <= 0.3 * every) >= 0.7:
