@@ -255,8 +255,9 @@ def test_an_interrupted_fit_has_a_forecast_and_names_the_librarys_callback(tmp_p
     steps = next(trend for trend in report["trends"] if trend["unit"] == "step")
     steps_left = report["forecast"]["finish_seconds_at_early_pace"] / steps["early_seconds"]
     assert steps_left == pytest.approx(54 * 20, abs=2)
-    assert "checkpoints" in phases(report)
-    assert any(line["name"].endswith("(in ModelCheckpoint)") for line in report["lines"])
+    saving = next(phase for phase in report["phases"] if phase["name"] == "checkpoints")
+    callback = next(line for line in report["lines"] if line["name"].endswith("(in ModelCheckpoint)"))
+    assert callback["late_seconds"] >= 0.99 * saving["late_seconds"] > 0
 
 
 @pytest.mark.parametrize(

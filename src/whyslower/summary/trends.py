@@ -87,9 +87,18 @@ def describe_lines(facts: Facts, claims: list[Claim]) -> list[Cost]:
     def line_of(stack: Stack) -> list[Place]:
         return [shown for place, shown in shown_as.items() if place in stack.places][:1] or list(stack.places[-1:])
 
-    costs = _costs(facts.view, line_of)
+    costs = _costs(facts.view if grown else _with_all_parts(facts), line_of)
     ranked = sorted(costs, key=lambda place: (place not in places, -costs[place][2] if grown else -costs[place][1]))
     return [Cost(at(p), *costs[p], location=locate(facts, p)) for p in ranked[:_MAX_LINES]]
+
+
+def _with_all_parts(facts: Facts) -> View:
+    """What a `fit()` does between its steps, such as saving, may be its costliest part."""
+    view, timeline = facts.view, facts.timeline
+    is_part = np.array([any(place.part for place in stack.places) for stack in timeline.stacks], dtype=bool)
+    if not (parts := is_part & stacks_in(timeline, facts.stage.loop)).any():
+        return view
+    return replace(view, profile=Profile(timeline, view.blocks, parts | view.profile.seconds.any(axis=0)))
 
 
 def describe_phases(facts: Facts) -> list[Cost]:
