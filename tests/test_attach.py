@@ -141,7 +141,7 @@ def test_without_permission_it_names_what_is_missing_and_goes_on(tmp_path):
     [
         (["99999999"], "there is no process 99999999"),
         (["0"], "there is no process 0"),
-        (["train.py"], "PID"),
+        (["train.py"], "attach takes a process id"),
         (["1", "--for", "soon"], "--for takes a duration"),
         (["1", "--log", "missing.log"], "missing.log does not exist"),
         (["1", "--pattern", "("], "--pattern is not a regular expression"),

@@ -82,7 +82,7 @@ def test_the_report_is_inline_and_names_the_lines_of_an_earlier_cell(kernel):
     output = kernel.run("%%whyslower", METERED_LOOP, "6 * 7")
     assert (output.stdout, output.stderr, output.value) == ("", "", "42")
     assert f"{meter}:{WAIT_LINE} time.sleep(sum(self.values))" in output.report
-    assert re.search(rf"`meter.values` grows by .* at {re.escape(meter)}:{ADD_LINE}\.", output.report)
+    assert re.search(rf"`meter.values`, which grows by .* at {re.escape(meter)}:{ADD_LINE}\.", output.report)
     assert f"{meter}:{WAIT_LINE}" in output.displays[0]["text/html"]
     assert output.displays[0]["text/plain"].startswith(run(kernel.folder, WHYSLOWER, "report").stdout)
     sources = latest_timeline(kernel).sources
