@@ -57,10 +57,14 @@ def find_stages(timeline: Timeline) -> list[Stage]:
 def loopless_stage(timeline: Timeline) -> Stage | None:
     """Where the user's code has no loop: the time after the imports, if a library might be looping in it."""
     imports = np.array([any("importlib" in call.module for call in stack.calls) for stack in timeline.stacks], bool)
-    importing = np.flatnonzero(timeline.seconds_in(imports) > (timeline.end - timeline.start) / 2)
-    early = importing[timeline.end[importing] < timeline.end[-1] / 2] if len(importing) else importing
-    windows = np.arange(len(timeline.start)) > (early[-1] if len(early) else -1)
-    seconds = float(np.sum((timeline.end - timeline.start)[windows]))
+    widths, number = timeline.end - timeline.start, np.arange(len(timeline.start))
+    importing = timeline.seconds_in(imports) > widths / 2
+    # Imports, in which memory climbs, may take most of a short run or come at its end. This sum falls during them.
+    other_work = np.cumsum(np.append(0.0, np.where(importing, -widths, widths)))
+    early = number[importing & (timeline.end < timeline.end.max(initial=0) / 2)]
+    first = max(int(early.max(initial=-1)) + 1, int(np.argmin(other_work)))
+    windows = (number >= first) & (number < first + np.argmax(other_work[first:]))
+    seconds = float(np.sum(widths[windows]))
     return Stage(None, windows, (), seconds, trains=False) if seconds >= _MIN_LOOPLESS_SECONDS else None
 
 
