@@ -110,7 +110,8 @@ class Sampler:
         while not self._stopping and not self.writer.broken:
             interval = self._schedule.sample_interval(self._stack, self._adapters.is_loader_worker())
             # Exponential gaps cannot fall into step with the loop. A very long one would make the pulse late.
-            due = time.monotonic() + min(_LONGEST_GAP, self._random.expovariate(1 / interval))
+            gap = min(_LONGEST_GAP, self._random.expovariate(1 / interval))
+            due = time.monotonic() + gap
             snapshot = Snapshot(self.threads.watched)
             while not self._stopping and self._sleep_until(due, snapshot):
                 started = time.monotonic()
@@ -118,7 +119,7 @@ class Sampler:
                     self._take_census(paused=True)
                 due += time.monotonic() - started
             now = time.monotonic()
-            self._sample(snapshot, interval, max(0.0, now - due), now)
+            self._sample(snapshot, interval, gap, max(0.0, now - due), now)
             del snapshot  # its frames would keep the program's variables alive
             self._gil.charge(now - due)
             self._adapters.wake(self.guard)
@@ -168,7 +169,7 @@ class Sampler:
             while True:
                 self._wake.get_nowait()
 
-    def _sample(self, snapshot: Snapshot, interval: float, lateness: float, now: float) -> None:
+    def _sample(self, snapshot: Snapshot, interval: float, gap: float, lateness: float, now: float) -> None:
         is_usable = bool(snapshot.tops) and self.threads.notice(snapshot) and not self._stopping
         found = self._stacks.identify(snapshot.frames, snapshot.offsets) if is_usable else None
         if found is None:
@@ -183,11 +184,14 @@ class Sampler:
 
         # A call that holds the GIL delays the sample, and the delay is its time. So is a collection's.
         gc_seconds = self._gc_clock.seconds()
-        collecting = lateness > 5e-4 and gc_seconds - self._gc_at_sample > lateness / 2
+        collected, self._gc_at_sample = gc_seconds - self._gc_at_sample, gc_seconds
+        collecting = lateness > 5e-4 and collected > lateness / 2
         if self._adapters.hooks.ranks and self._collections < _MAX_COLLECTIONS:
-            self._note_collection(gc_seconds - self._gc_at_sample)
-        self._gc_at_sample = gc_seconds
+            self._note_collection(collected)
         self._tally.add(stack, collecting, self.threads.working, interval + lateness)
+        # One that began during the sampler's own work delayed no sample, and its time would go to other lines.
+        if (unseen := collected - gap - lateness) >= _LONG_COLLECTION:
+            self._tally.add(stack, True, self.threads.working, unseen)
         self._interval = interval
 
     def _note_collection(self, seconds: float) -> None:
