@@ -45,8 +45,9 @@ def test_a_sleep_that_is_over_at_once_does_not_last_for_ever(tmp_path, monkeypat
     ],
 )
 def test_a_collection_of_a_tenth_of_a_second_that(tmp_path, gap, lateness, charged):
-    clock = StoppedClock()
-    sampler = Sampler(Writer(str(tmp_path), "main"), clock, Adapters())
+    clock, adapters = StoppedClock(), Adapters()
+    sampler = Sampler(Writer(str(tmp_path), "main"), clock, adapters)
+    adapters.hooks.connect(sampler.counters, sampler.pause, sampler.guard, sampler.writer)
 
     def sample():
         snapshot = Snapshot(sampler.threads.watched)
